@@ -1,0 +1,146 @@
+# Sources are found by pattern, so adding a file needs no change here. The Makefile drives this.
+cmake_minimum_required(VERSION 3.20)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_C_COMPILER_LAUNCHER)
+  set(CMAKE_C_COMPILER_LAUNCHER "${CCACHE}")
+endif()
+
+project(weir VERSION 0.1.0 LANGUAGES C)
+
+set(WEIR_SANITIZE "" CACHE STRING "Empty (optimised), address (with UBSan), thread or fuzzer")
+set(WEIR_DEPS "${PROJECT_SOURCE_DIR}/.deps" CACHE PATH "The folder that scripts/setup fills")
+# A newer compiler's new warning must not stop a user's build; it should stop ours.
+if(WEIR_SANITIZE OR DEFINED ENV{CI})
+  set(werror_default ON)
+endif()
+option(WEIR_WERROR "Treat warnings as errors" ${werror_default})
+
+file(REAL_PATH "${WEIR_DEPS}" deps)
+if(NOT EXISTS "${deps}/duckdb/lib/libduckdb.so")
+  message(FATAL_ERROR "DuckDB is missing from ${WEIR_DEPS}: run scripts/setup")
+endif()
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib/weir")
+
+# Assertions stay on in every build, and there is no -march: SIMD is chosen at run time.
+if(NOT WEIR_SANITIZE)
+  set(optimise -O3 -fstack-protector-strong)
+elseif(WEIR_SANITIZE STREQUAL "address")
+  set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all)
+elseif(WEIR_SANITIZE STREQUAL "thread")
+  set(sanitize -fsanitize=thread)
+elseif(WEIR_SANITIZE STREQUAL "fuzzer" AND CMAKE_C_COMPILER_ID STREQUAL "Clang")
+  set(sanitize -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+else()
+  message(FATAL_ERROR "WEIR_SANITIZE must be empty, address, thread, or (with clang) fuzzer")
+endif()
+if(WEIR_SANITIZE)
+  set(optimise -O1)
+endif()
+
+add_library(flags INTERFACE)
+target_compile_options(flags INTERFACE ${optimise} -g -fno-omit-frame-pointer ${sanitize})
+target_compile_definitions(flags INTERFACE _GNU_SOURCE)
+# With --as-needed, a test that never calls DuckDB does not pay for loading it.
+target_link_options(flags INTERFACE ${sanitize} LINKER:--as-needed,-z,relro,-z,now)
+
+add_library(warnings INTERFACE)
+target_compile_options(warnings INTERFACE
+  -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef -Wvla
+  -Wpointer-arith -Wno-format-nonliteral -Wno-missing-field-initializers
+  -Werror=implicit-function-declaration -Werror=incompatible-pointer-types
+  $<$<C_COMPILER_ID:GNU>:-Wduplicated-cond -Wno-format-truncation>
+  $<$<BOOL:${WEIR_WERROR}>:-Werror>)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(system REQUIRED IMPORTED_TARGET
+  libuv libnghttp2 openssl libzstd liblz4 libxxhash sqlite3 yaml-0.1)
+pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
+
+add_library(duckdb SHARED IMPORTED)
+set_target_properties(duckdb PROPERTIES
+  IMPORTED_LOCATION "${deps}/duckdb/lib/libduckdb.so"
+  INTERFACE_INCLUDE_DIRECTORIES "${deps}/duckdb/include")
+
+file(GLOB llhttp_sources "${deps}/llhttp/src/*.c")
+add_library(llhttp STATIC ${llhttp_sources})
+target_include_directories(llhttp SYSTEM PUBLIC "${deps}/llhttp/include")
+target_link_libraries(llhttp PRIVATE flags)
+
+# A static library of whatever matches; an interface library when nothing does.
+function(weir_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER" "LINK")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${arg_FOLDER}/*.c")
+  list(FILTER sources EXCLUDE REGEX "/src/app/main\\.c$")
+  set(scope INTERFACE)
+  if(sources)
+    set(scope PUBLIC)
+    add_library(${name} STATIC ${sources})
+  else()
+    add_library(${name} INTERFACE)
+  endif()
+  target_link_libraries(${name} ${scope} ${arg_LINK})
+endfunction()
+
+# One program for each file that matches, named like the file; `group` builds them all.
+function(weir_programs group pattern)
+  add_custom_target(${group})
+  file(GLOB sources CONFIGURE_DEPENDS "${pattern}")
+  foreach(source IN LISTS sources)
+    get_filename_component(name "${source}" NAME_WE)
+    add_executable(${name} EXCLUDE_FROM_ALL "${source}")
+    target_link_libraries(${name} PRIVATE ${ARGN})
+    add_dependencies(${group} ${name})
+  endforeach()
+endfunction()
+
+add_library(core_settings INTERFACE)
+target_include_directories(core_settings INTERFACE src)
+target_compile_definitions(core_settings INTERFACE
+  WEIR_VERSION="${PROJECT_VERSION}"
+  WEIR_BUILD_EXTENSION_DIR="${deps}/duckdb/extensions")
+weir_library(weir_core FOLDER src
+  LINK core_settings flags warnings llhttp duckdb PkgConfig::system m Threads::Threads)
+
+file(GLOB main_source CONFIGURE_DEPENDS src/app/main.c)
+if(main_source)
+  add_executable(weir ${main_source})
+  target_link_libraries(weir PRIVATE weir_core)
+  install(TARGETS weir DESTINATION bin)
+  install(PROGRAMS "${deps}/duckdb/lib/libduckdb.so" DESTINATION lib/weir)
+  install(DIRECTORY "${deps}/duckdb/extensions/" DESTINATION lib/weir)
+  install(FILES LICENSE DESTINATION share/doc/weir)
+  install(FILES "${deps}/llhttp/LICENSE" DESTINATION share/doc/weir RENAME LICENSE.llhttp)
+endif()
+
+weir_programs(bench_tools bench/*.c weir_core)
+
+if(cmocka_FOUND)
+  add_library(test_settings INTERFACE)
+  target_include_directories(test_settings INTERFACE tests tests/support)
+  target_compile_definitions(test_settings INTERFACE WEIR_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  weir_library(test_support FOLDER tests/support LINK test_settings weir_core PkgConfig::cmocka)
+  set_target_properties(test_support PROPERTIES EXCLUDE_FROM_ALL ON)
+
+  weir_programs(unit_tests tests/unit/*_test.c test_support)
+  weir_programs(test_tools tests/tools/*.c test_support)
+  if(WEIR_SANITIZE STREQUAL "fuzzer")
+    weir_programs(fuzzers tests/fuzz/*_fuzz.c test_support -fsanitize=fuzzer)
+  endif()
+
+  # Loaded with LD_PRELOAD ahead of any sanitizer's runtime, so never instrumented.
+  file(GLOB preload_sources CONFIGURE_DEPENDS tests/preload/*.c)
+  foreach(source IN LISTS preload_sources)
+    get_filename_component(name "${source}" NAME_WE)
+    add_library(${name} SHARED EXCLUDE_FROM_ALL "${source}")
+    target_compile_options(${name} PRIVATE -O2 -g)
+    target_compile_definitions(${name} PRIVATE _GNU_SOURCE)
+    target_link_libraries(${name} PRIVATE warnings Threads::Threads ${CMAKE_DL_LIBS})
+    add_dependencies(test_tools ${name})
+  endforeach()
+endif()
