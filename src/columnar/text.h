@@ -1,0 +1,19 @@
+/* Values as text, the same for every protocol. Any thread. */
+#pragma once
+
+#include "columnar/builder.h"
+
+/* Adds the value that `text` spells, exactly, or adds nothing and fails with STATUS_BAD_VALUE or
+ * STATUS_INEXACT, quoting the text; the caller adds row and column. `text` need not be UTF-8.
+ *
+ * Takes what text_format writes and the usual PostgreSQL and DuckDB spellings. A timestamp's offset
+ * is honoured, and one without is UTC. Decimal text becomes the nearest FLOAT or DOUBLE. Nested
+ * values are JSON, PostgreSQL arrays or DuckDB literals. BLOB takes bytea's forms. */
+MUST_CHECK enum status text_parse(struct builder *out, struct bytes text, struct error *err);
+
+/* A value that is not null, as PostgreSQL spells it in UTC, except that booleans are "true" and
+ * "false" and nested values are JSON. */
+void text_format(struct buffer *out, const struct array *array, size_t row);
+
+/* Any value as JSON. Integers and decimals are numbers with every digit; times are ISO 8601. */
+void text_format_json(struct buffer *out, const struct array *array, size_t row);

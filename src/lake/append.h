@@ -1,0 +1,50 @@
+/* The one way rows get into streams. An append is atomic across any of one catalog's tables.
+ * One thread at a time. */
+#pragma once
+
+#include "columnar/conform.h"
+#include "lake/lake.h"
+
+enum {
+    APPEND_MAX_KEY_SIZE = 255
+};
+
+/* Makes a retry harmless: the same key, from the same user for the same table, is stored once. */
+struct append_key {
+    int64_t user;
+    uint64_t table;
+    struct bytes text;
+};
+
+/* A hash of the request, which tells a retry from a key's misuse. */
+struct append_digest {
+    uint8_t bytes[16];
+};
+
+struct append;
+
+/* Retains the lake. `key` may be NULL. Does not block. */
+MUST_CHECK enum status append_begin(struct lake *lake, const struct append_key *key,
+                                    struct append **out, struct error *err);
+/* Whether the key was already committed, so that only the digest matters and no row need be added.
+ */
+bool append_is_repeat(const struct append *append);
+
+/* Conforms a borrowed batch (see conform_batch) and stages it. May block on the disk. After a
+ * failure the append can only be aborted. */
+MUST_CHECK enum status append_add(struct append *append, struct lake_table *table,
+                                  struct batch *batch, uint64_t rows_before,
+                                  const struct defaults *defaults, struct error *err);
+
+/* Takes the append; does not block. Before `done` reports success the rows are durable and visible
+ * and *rows (may be NULL) is their number. If the key was committed first by another append, or is
+ * being, this one waits for it, stores nothing, and reports that one's rows, or STATUS_KEY_REUSED
+ * if the digests differ. `digest` is NULL without a key. */
+void append_commit(struct append *append, const struct append_digest *digest, uint64_t *rows,
+                   struct completion done);
+/* May block. Accepts NULL. */
+void append_abort(struct append *append);
+
+/* Borrowed, so that a transaction can read its own rows. The write is NULL while there are none. */
+struct lake *append_lake(const struct append *append);
+struct log_write *append_write(const struct append *append);

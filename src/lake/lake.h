@@ -1,0 +1,102 @@
+/* One catalog: a DuckLake and, if it is streaming, the log and the publisher that feed it.
+ * README.md in this folder says what a crash at each step leaves. Any thread; calls may block
+ * unless stated. */
+#pragma once
+
+#include "engine/engine.h"
+#include "log/log.h"
+#include "store/store.h"
+
+/* Added to every stream's table in the lake, and hidden from Weir's own queries. */
+#define LAKE_OFFSET_COLUMN "_weir_offset"
+#define LAKE_TIME_COLUMN "_weir_time"
+
+struct lake_config {
+    struct fs *fs;
+    const char *folder;  /* absolute; a catalog's metadata and log go in <folder>/<id>/ */
+    struct store *store; /* its data goes under <id>/ */
+    struct log_service *logs;
+    struct engine_config engine; /* for the publisher's own instance */
+    uint64_t publish_size;       /* of Parquet */
+    int64_t publish_interval;    /* microseconds */
+    int64_t idempotency_age;     /* microseconds */
+    uint64_t idempotency_budget; /* bytes for each catalog; beyond it the oldest keys go early */
+};
+
+struct lake_service;
+struct lake;
+
+/* Fills the sizes and times. */
+struct lake_config lake_config_defaults(void);
+MUST_CHECK enum status lake_service_create(const struct lake_config *config,
+                                           struct lake_service **out, struct error *err);
+/* After every lake is released. Accepts NULL. */
+void lake_service_destroy(struct lake_service *service);
+
+/* Opens and recovers a catalog. With `create` it is made, or its making finished; without, missing
+ * metadata is an error. `id` is a UUID. */
+MUST_CHECK enum status lake_open(struct lake_service *service, const char *id, const char *name,
+                                 bool streaming, bool create, struct lake **out, struct error *err);
+/* Neither blocks unless it is the last reference. Release accepts NULL. */
+struct lake *lake_retain(struct lake *lake);
+void lake_release(struct lake *lake);
+/* Refuses further writes and stops the publisher, after a last publication if `publish`. The opener
+ * calls it once, before letting go. */
+void lake_stop(struct lake *lake, bool publish);
+/* Removes all that a stopped or unopened catalog stores. Safe to repeat. */
+MUST_CHECK enum status lake_erase(struct lake_service *service, const char *id, struct error *err);
+
+/* Borrowed. None blocks. */
+const char *lake_id(const struct lake *lake);
+const char *lake_name(const struct lake *lake);
+bool lake_is_streaming(const struct lake *lake);
+/* Stock DuckDB opens the catalog with ATTACH 'ducklake:<this>'. */
+const char *lake_metadata_path(const struct lake *lake);
+/* NULL unless it is streaming. */
+struct log *lake_log(const struct lake *lake);
+
+/* ---- Streams. ---- */
+
+/* Immutable and refcounted. */
+struct lake_table {
+    uint64_t id; /* DuckLake's, never reused; the log uses it too */
+    const char *schema_name, *name;
+    struct schema *columns; /* the user's, with their ids and defaults */
+    atomic_uint references;
+};
+
+struct lake_table *lake_table_retain(struct lake_table *table);
+/* Accepts NULL. */
+void lake_table_release(struct lake_table *table);
+
+/* Names match ignoring ASCII case; STATUS_NO_TABLE. The caller releases. Does not block. */
+MUST_CHECK enum status lake_find_table(struct lake *lake, const char *schema_name, const char *name,
+                                       struct lake_table **out, struct error *err);
+
+/* Rises whenever the set of tables changes. Does not block. */
+uint64_t lake_version(const struct lake *lake);
+
+struct lake_stream {
+    struct lake_table *table;
+    uint64_t acked_rows, published_rows;
+    uint64_t lag_bytes;
+    int64_t lag_micros;      /* the age of the oldest unpublished row */
+    struct error last_error; /* of publication; STATUS_OK once one succeeds */
+};
+
+/* Every stream as it stands. Does not wait for the publisher. */
+MUST_CHECK enum status lake_streams(struct lake *lake, struct lake_stream **out, size_t *count,
+                                    struct error *err);
+void lake_streams_free(struct lake_stream *streams, size_t count);
+
+/* Makes a stream that takes rows once this returns; STATUS_EXISTS. `columns` have types that
+ * DuckLake stores, and `default_sql` is one expression. Names beginning "_weir" are refused. */
+MUST_CHECK enum status lake_create_table(struct lake *lake, const char *schema_name,
+                                         const char *name, const struct schema *columns,
+                                         struct error *err);
+MUST_CHECK enum status lake_drop_table(struct lake *lake, const struct lake_table *table,
+                                       struct error *err);
+
+/* Completes once every row acknowledged before the call is published, or with the reason why some
+ * cannot be. Does not block. */
+void lake_flush(struct lake *lake, struct completion done);

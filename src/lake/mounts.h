@@ -1,0 +1,29 @@
+/* Makes catalogs queryable in a user's engine. A plain catalog is attached under its name. A
+ * streaming one is attached read-only under a hidden name, and a database of its own name holds a
+ * view for each stream: the lake at one snapshot, and the log after what that snapshot holds. */
+#pragma once
+
+#include "lake/append.h"
+
+struct mounts;
+
+/* Borrows the engine. */
+MUST_CHECK enum status mounts_create(struct engine *engine, struct mounts **out, struct error *err);
+/* Before the engine, after every reading. Accepts NULL. */
+void mounts_destroy(struct mounts *mounts);
+
+/* Leaves exactly these lakes mounted and retained, with their views up to date. Takes microseconds
+ * when nothing has changed. Any thread, while other connections run queries. */
+MUST_CHECK enum status mounts_update(struct mounts *mounts, struct lake *const *lakes, size_t count,
+                                     struct error *err);
+
+/* What makes one statement exact. Begin it before the statement is prepared or executed, and end it
+ * after the result is destroyed; one at a time for each connection. The statement then sees each
+ * row that was acknowledged before it began exactly once, each write whole or not at all, and the
+ * rows staged in `own` (may be NULL). */
+struct reading;
+
+MUST_CHECK enum status reading_begin(struct mounts *mounts, struct engine_connection *connection,
+                                     struct append *own, struct reading **out, struct error *err);
+/* Accepts NULL. */
+void reading_end(struct reading *reading);

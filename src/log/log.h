@@ -1,0 +1,194 @@
+/* A catalog's log: the order and the durability of its writes, and the hot tier of its tables.
+ * README.md in this folder has the format and the invariants. Any thread unless stated; a write, a
+ * scan's rows and a cursor each belong to one thread at a time. */
+#pragma once
+
+#include "base/fs.h"
+#include "columnar/batch.h"
+
+/* ---- The service: budgets and sync threads, shared by all logs. ---- */
+
+struct log_config {
+    struct fs *fs;
+    uint64_t memory_budget;    /* staged and cached rows; beyond it they are only on disk */
+    uint64_t disk_budget;      /* beyond it commits wait for the publisher, then get STATUS_BUSY */
+    int64_t backpressure_wait; /* microseconds */
+    uint64_t segment_size;
+    uint64_t replay_size; /* how much of each log is kept after it is published */
+    int64_t replay_age;   /* and for how many microseconds */
+};
+
+struct log_service;
+
+struct log_config log_config_defaults(void);
+MUST_CHECK enum status log_service_create(const struct log_config *config, struct log_service **out,
+                                          struct error *err);
+/* After every log has closed. */
+void log_service_destroy(struct log_service *service);
+
+/* ---- Logs. ---- */
+
+/* Of a commit. Each opening of a log raises the epoch. {0, 0} is before every commit. */
+struct log_position {
+    uint64_t epoch, sequence;
+};
+
+static inline bool log_position_before(struct log_position a, struct log_position b) {
+    return a.epoch != b.epoch ? a.epoch < b.epoch : a.sequence < b.sequence;
+}
+
+/* How far a table has come: its rows have offsets below `next_offset`, and there are `rows`. */
+struct log_progress {
+    uint64_t table;
+    uint64_t next_offset, rows;
+};
+
+struct log_options {
+    /* What the lake holds, for every live table. A new or restored log starts above all of it, and
+     * recovery forgets the rows of tables that are not listed. */
+    struct log_position published;
+    const struct log_progress *tables;
+    size_t table_count;
+    /* Called after commits became durable, and when the log wants space back. Must not block. */
+    void (*changed)(void *context);
+    void *context;
+};
+
+struct log;
+
+/* Creates or recovers the log in `folder`. Blocks. */
+MUST_CHECK enum status log_open(struct log_service *service, const char *folder,
+                                const struct log_options *options, struct log **out,
+                                struct error *err);
+/* Waits for commits under way. No write, pin, scan or cursor may remain. Accepts NULL. */
+void log_close(struct log *log);
+
+/* Tables take rows from log_add_table, or the opening, until log_drop_table, which frees their
+ * rows. A commit that names any other table fails with STATUS_NO_TABLE. */
+MUST_CHECK enum status log_add_table(struct log *log, uint64_t table, struct error *err);
+void log_drop_table(struct log *log, uint64_t table);
+
+/* The last durable commit. */
+struct log_position log_end(struct log *log);
+/* OK, or why the log refuses writes. */
+MUST_CHECK enum status log_health(struct log *log, struct error *err);
+/* Whether commits wait, or soon will, for publication to free disk space or index memory. */
+bool log_wants_space(struct log *log);
+
+struct log_backlog {
+    struct log_progress durable, published;
+    uint64_t size;       /* bytes of the unpublished rows */
+    int64_t oldest_time; /* arrival of the first unpublished row; 0 if there is none */
+};
+
+/* A table as of a durable position at or after its published progress. False if it is unknown. */
+bool log_table_backlog(struct log *log, uint64_t table, struct log_position end,
+                       struct log_backlog *out);
+
+/* The lake now durably holds these tables' rows so far, and the notes of all commits up to and
+ * including `notes`. Frees what nobody else holds. Blocks. */
+void log_mark_published(struct log *log, const struct log_progress *tables, size_t count,
+                        struct log_position notes);
+
+/* ---- Writing. ---- */
+
+enum {
+    LOG_MAX_NOTE_SIZE = 4096
+};
+
+struct log_write;
+
+MUST_CHECK enum status log_write_begin(struct log *log, struct log_write **out, struct error *err);
+/* Stages a copy of a batch, in memory or in a side file. May block on the disk, never on another
+ * writer. STATUS_BUSY or STATUS_DISK_FULL when there is no room. */
+MUST_CHECK enum status log_write_add(struct log_write *write, uint64_t table,
+                                     const struct batch *batch, struct error *err);
+/* Takes the write and copies `note`, which is stored atomically with it: a producer's identity or a
+ * source's cursor. On success all its rows are durable and visible before `done` runs. On failure
+ * none is visible, and only after STATUS_IO may recovery still find the write, whole. Does not
+ * block. Commits take their order from this call. */
+void log_write_commit(struct log_write *write, struct bytes note, struct completion done);
+/* Leaves nothing behind. May block. Accepts NULL. */
+void log_write_abort(struct log_write *write);
+
+/* ---- Reading a table. ---- */
+
+/* Keeps readable every row that was unpublished when the pin was taken, and all later ones. Taking
+ * one is cheap and does not block. */
+struct log_pin;
+
+MUST_CHECK enum status log_pin(struct log *log, struct log_pin **out, struct error *err);
+/* After its scans. Accepts NULL. */
+void log_unpin(struct log_pin *pin);
+
+/* Rows of one commit: their offsets are consecutive. */
+struct log_run {
+    uint64_t first_offset;
+    uint64_t rows;
+    int64_t time; /* of arrival; never falls within a log */
+};
+
+/* Consecutive rows of a table; the runs cover the batch in order. */
+struct log_rows {
+    struct batch *batch;        /* the caller releases it */
+    const struct log_run *runs; /* live as long as the batch */
+    size_t run_count;
+};
+
+struct log_scan_options {
+    uint64_t table;
+    /* Batches come in this schema, projected by column id: a column that was not written is NULL.
+     */
+    struct schema *schema;
+    uint64_t from_offset;    /* raised to what was published when the pin was taken */
+    struct log_position end; /* inclusive, and durable */
+    /* Its staged rows follow the committed ones, with offsets from 2^62 up. May be NULL. The scan
+     * keeps what it needs of them, so the write may grow, commit or abort meanwhile. */
+    struct log_write *pending;
+};
+
+/* A fixed list of pieces that any threads may read in any order. A piece is one large batch, or
+ * many small writes coalesced into one. */
+struct log_scan;
+
+struct log_piece {
+    uint64_t rows, size;
+    uint64_t next_offset; /* past its last row */
+    bool ends_commit;     /* false inside a write of several batches */
+};
+
+MUST_CHECK enum status log_scan_open(struct log_pin *pin, const struct log_scan_options *options,
+                                     struct log_scan **out, struct error *err);
+/* Accepts NULL. */
+void log_scan_close(struct log_scan *scan);
+size_t log_scan_count(const struct log_scan *scan);
+struct log_piece log_scan_piece(const struct log_scan *scan, size_t index);
+/* From memory, else from disk. */
+MUST_CHECK enum status log_scan_read(struct log_scan *scan, size_t index, struct log_rows *out,
+                                     struct error *err);
+
+/* ---- Following the commits. ---- */
+
+/* Valid until the cursor's next call. */
+struct log_commit {
+    struct log_position position;
+    int64_t time;
+    struct bytes note;
+    size_t part_count; /* one for each batch written */
+};
+
+/* Holds nothing back: one that falls behind the replay window gets STATUS_NOT_FOUND, never a gap.
+ */
+struct log_cursor;
+
+/* At the first commit after `after`. */
+MUST_CHECK enum status log_cursor_open(struct log *log, struct log_position after,
+                                       struct log_cursor **out, struct error *err);
+/* Accepts NULL. */
+void log_cursor_close(struct log_cursor *cursor);
+/* *found is false at the durable end; call again later. May block on the disk. */
+MUST_CHECK enum status log_cursor_next(struct log_cursor *cursor, struct log_commit *out,
+                                       bool *found, struct error *err);
+/* A part of the current commit, in the schema that it was written with. */
+MUST_CHECK enum status log_cursor_read(struct log_cursor *cursor, size_t part, uint64_t *table,
+                                       struct log_rows *out, struct error *err);

@@ -1,0 +1,29 @@
+/* What all sessions share: the open catalogs and each user's engine. Any thread. */
+#pragma once
+
+#include "control/control.h"
+#include "lake/lake.h"
+
+struct sql_config {
+    struct fs *fs;
+    struct control *control;
+    struct lake_service *lakes;
+    struct engine_config engine; /* for each user's instance; its temp_folder also takes spools */
+    /* Absolute. Users' SQL reaches these, and of <users_folder> only <users_folder>/<user id>/. */
+    const char *users_folder, *catalogs_folder, *storage_folder;
+};
+
+struct sql_service;
+
+/* Opens every catalog, finishing any CREATE or DROP DATABASE that a crash interrupted. Blocks. */
+MUST_CHECK enum status sql_service_create(const struct sql_config *config, struct sql_service **out,
+                                          struct error *err);
+/* After every session. Publishes what is pending. Accepts NULL. */
+void sql_service_destroy(struct sql_service *service);
+
+/* Makes the user's personal catalog unless it exists. Blocks. */
+MUST_CHECK enum status sql_service_welcome(struct sql_service *service, const struct user *user,
+                                           struct error *err);
+
+/* OK, or why some catalog refuses writes. Does not block. */
+MUST_CHECK enum status sql_service_health(struct sql_service *service, struct error *err);
