@@ -1,0 +1,43 @@
+# The everyday commands. Each first installs what it needs; see docs/development.md.
+PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 60
+PYTHON := .deps/venv/bin/python
+
+.PHONY: all run test test-clients lint fuzz bench install package clean
+
+all:
+	@scripts/setup build
+	@scripts/build optimised weir
+
+run: all
+	@exec build/weir serve --quickstart
+
+test:
+	@scripts/setup test
+	@$(PYTHON) scripts/check.py unit fuzz e2e
+
+test-clients:
+	@scripts/setup clients
+	@$(PYTHON) scripts/check.py clients
+
+lint:
+	@scripts/setup lint
+	@$(PYTHON) scripts/check.py lint
+
+fuzz:
+	@scripts/setup test
+	@$(PYTHON) scripts/check.py fuzz --fuzz-seconds $(FUZZ_SECONDS)
+
+bench:
+	@scripts/setup test
+	@scripts/build optimised weir bench_tools
+	@$(PYTHON) -m bench $(BENCH_ARGS)
+
+install: all
+	@cmake --install build --prefix "$(PREFIX)"
+
+package: all
+	@cmake --build build --target package
+
+clean:
+	rm -rf build
