@@ -1,0 +1,114 @@
+/* A few event loops that own every socket and never block.
+ *
+ * A connection belongs to one loop for life. Its handler is called only there, and never from
+ * inside a net_* call; the calls that take a connection may be made only there. Handlers see plain
+ * bytes and no descriptor, so encryption can go beneath them. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/pool.h"
+
+enum {
+    NET_DEFAULT_MAX_CONNECTIONS = 20000,
+    NET_ADDRESS_SIZE = 56,   /* "[<IPv6>]:<port>", terminated */
+    NET_LINGER_MILLIS = 5000 /* see net_close */
+};
+
+struct net;
+struct net_loop;
+struct net_listener;
+struct net_connection;
+
+struct net_config {
+    size_t loops;           /* 0 picks a number from the cores */
+    size_t max_connections; /* over all listeners; 0 is the default */
+};
+
+/* Starts the threads, and raises the process's limit on open files as far as it may. */
+MUST_CHECK enum status net_create(const struct net_config *config, struct net **out,
+                                  struct error *err);
+/* After every listener has been destroyed. Accepts NULL. */
+void net_destroy(struct net *net);
+
+/* Runs the task on the loop, after those posted earlier. The task is borrowed until it starts. Any
+ * thread; never allocates or blocks. A loop outlives every connection that is not yet released. */
+void net_post(struct net_loop *loop, struct task *task);
+
+/* ---- Listeners. Call these from outside the loops. ---- */
+
+/* Memory to be filled. */
+struct net_room {
+    uint8_t *data;
+    size_t size;
+};
+
+/* `state` is what `accept` returned. Only the first three are required. */
+struct net_handler {
+    /* Reading starts once this returns. NULL drops the connection, with no `closed` or release. */
+    void *(*accept)(void *context, struct net_connection *connection);
+    /* Borrows the loop's buffer: copy what must outlive the call. */
+    void (*read)(void *state, struct bytes input);
+    /* The last call, made exactly once: the peer left, the socket failed, or net_close or net_abort
+     * was called. Answer it with net_release, at once or when pending work has come back. */
+    void (*closed)(void *state);
+    /* What net_write had to queue has all been sent. */
+    void (*drained)(void *state);
+    /* See net_set_timer. */
+    void (*timeout)(void *state);
+    /* The peer finished sending while reading was paused. Input may still be waiting; `closed`
+     * follows once it has been read. At most once. */
+    void (*hangup)(void *state);
+    /* The listener is stopping: finish what is in flight, then close. Left NULL, it just closes. */
+    void (*stopping)(void *state);
+    /* Offers memory for the next read, which saves a copy; an empty room takes the loop's. */
+    struct net_room (*room)(void *state);
+};
+
+struct net_listener_config {
+    const char *address; /* numeric IPv4 or IPv6, or "localhost" */
+    uint16_t port;       /* 0 picks a free one */
+    const struct net_handler *handler;
+    void *context;
+    struct bytes refusal; /* sent to a client over the connection limit; borrowed for good */
+};
+
+/* Accepts from now on. STATUS_EXISTS if the port is busy; STATUS_INVALID for a bad address. */
+MUST_CHECK enum status net_listen(struct net *net, const struct net_listener_config *config,
+                                  struct net_listener **out, struct error *err);
+uint16_t net_listener_port(const struct net_listener *listener);
+/* Stops accepting and tells each connection's handler; those still open after `grace_millis` are
+ * aborted. Does not wait, so that several listeners can wind down together. Safe to repeat. */
+void net_listener_stop(struct net_listener *listener, uint64_t grace_millis);
+/* Stops with no grace unless already stopping, then blocks until every connection has been
+ * released. Accepts NULL. */
+void net_listener_destroy(struct net_listener *listener);
+
+/* ---- Connections. Between closing and net_release, calls are allowed and do nothing. ---- */
+
+struct net_loop *net_connection_loop(const struct net_connection *connection);
+void net_peer_address(const struct net_connection *connection, char out[NET_ADDRESS_SIZE]);
+bool net_peer_is_loopback(const struct net_connection *connection);
+
+/* Pausing costs no system call unless input arrives meanwhile, so do it freely. */
+void net_pause(struct net_connection *connection);
+void net_resume(struct net_connection *connection);
+
+/* Takes the contents, leaving `data` empty, sends what the socket accepts and queues the rest. A
+ * buffer that has failed aborts the connection. */
+void net_write(struct net_connection *connection, struct buffer *data);
+/* The bytes waiting for a slow peer. If there are any, `drained` or `closed` will follow. */
+size_t net_queued(const struct net_connection *connection);
+
+/* Calls `timeout` once, replacing any earlier timer; 0 cancels it. */
+void net_set_timer(struct net_connection *connection, uint64_t millis);
+
+/* Sends what is queued, then discards input until the peer closes too, because closing on unread
+ * input resets the connection and can destroy the last reply. Gives up when a peer takes nothing,
+ * or does not close, for NET_LINGER_MILLIS. `closed` is the only further call and comes at once. */
+void net_close(struct net_connection *connection);
+/* Drops what is queued and resets the connection. `closed` is the only further call. */
+void net_abort(struct net_connection *connection);
+/* False from the moment that `closed` is due. */
+bool net_is_open(const struct net_connection *connection);
+/* Gives the connection up, during or after `closed`. */
+void net_release(struct net_connection *connection);
