@@ -1,0 +1,31 @@
+/* How a DuckLake is attached, and the tables that Weir keeps inside a streaming one. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Weir's own schema in a streaming catalog. */
+#define LAKE_SYSTEM_SCHEMA "_weir"
+/* (table_id BIGINT, next_offset BIGINT, rows BIGINT): the lake holds a stream's rows below
+ * next_offset. Of several rows for one table the greatest counts; with none it is 0. */
+#define LAKE_PROGRESS_TABLE LAKE_SYSTEM_SCHEMA ".progress"
+
+/* Once in each engine, before it is confined: a parallel scan of SQLite reads outside the
+ * transaction and miscounts. GLOBAL, because DuckLake reads through connections of its own. */
+#define ATTACH_SETTINGS_SQL "SET GLOBAL sqlite_disable_multithreaded_scans = true"
+
+enum attach_mode {
+    ATTACH_READ_ONLY,
+    ATTACH_READ_WRITE
+};
+
+/* Appends a statement that attaches an existing lake, given its lake_metadata_path, as `name`. */
+void attach_write(struct buffer *sql, const char *metadata_path, const char *name,
+                  enum attach_mode mode);
+
+/* The same for the publisher, which may create the lake, and sees its metadata as `metadata_name`.
+ */
+void attach_write_publisher(struct buffer *sql, const char *metadata_path, const char *name,
+                            const char *metadata_name, const char *data_path, bool create);
+
+/* Appends a scalar subquery: the first offset of `table` that the lake attached as `name` lacks. */
+void attach_write_next_offset(struct buffer *sql, const char *name, uint64_t table);
