@@ -7,7 +7,8 @@
 #include "base/random.h"
 
 enum {
-    CONTROL_MAX_NAME_SIZE = 63
+    CONTROL_MAX_NAME_SIZE = 63,
+    CONTROL_KEY_SIZE = 32,
 };
 
 struct user {
@@ -39,11 +40,16 @@ MUST_CHECK enum status control_open(const char *path, struct control **out, stru
 /* Accepts NULL. */
 void control_close(struct control *control);
 
-/* `verifier` is a SCRAM verifier as text. STATUS_EXISTS. */
+/* Random bytes, made on first use and the same ever after. */
+MUST_CHECK enum status control_key(struct control *control, const char *purpose,
+                                   uint8_t out[CONTROL_KEY_SIZE], struct error *err);
+
+/* `verifier` is a SCRAM verifier as text. STATUS_EXISTS if a user has the name, ignoring ASCII
+ * case: their personal catalogs would otherwise clash. */
 MUST_CHECK enum status control_add_user(struct control *control, const char *name,
                                         const char *verifier, bool administrator, struct user *out,
                                         struct error *err);
-/* STATUS_NOT_FOUND. The caller frees *verifier; pass NULL to do without. */
+/* By exact name; STATUS_NOT_FOUND. The caller frees *verifier; pass NULL to do without. */
 MUST_CHECK enum status control_find_user(struct control *control, const char *name,
                                          struct user *out, char **verifier, struct error *err);
 

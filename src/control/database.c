@@ -1,0 +1,170 @@
+#include "control/database.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+
+enum {
+    APPLICATION_ID = 0x57656972, /* "Weir" */
+    BUSY_MILLIS = 5000,          /* how long to wait for an operator's sqlite3 shell */
+};
+
+struct database {
+    pthread_mutex_t mutex; /* guards the connection */
+    sqlite3 *connection;
+};
+
+static enum status status_of(int code) {
+    if (code == SQLITE_CONSTRAINT_UNIQUE || code == SQLITE_CONSTRAINT_PRIMARYKEY)
+        return STATUS_EXISTS;
+    switch (code & 0xff) {
+    case SQLITE_NOMEM:
+        return STATUS_NO_MEMORY;
+    case SQLITE_FULL:
+        return STATUS_DISK_FULL;
+    case SQLITE_BUSY:
+        return STATUS_BUSY;
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+        return STATUS_CORRUPT;
+    case SQLITE_IOERR:
+    case SQLITE_CANTOPEN:
+    case SQLITE_READONLY:
+        return STATUS_IO;
+    default:
+        return STATUS_INTERNAL;
+    }
+}
+
+static enum status fail(struct database *database, struct error *err) {
+    return error_set(err, status_of(sqlite3_extended_errcode(database->connection)),
+                     "control database: %s", sqlite3_errmsg(database->connection));
+}
+
+static int bind_parameters(sqlite3_stmt *statement, const struct parameter *parameters) {
+    int code = SQLITE_OK;
+    for (int i = 0; code == SQLITE_OK && i < sqlite3_bind_parameter_count(statement); i++)
+        code = parameters[i].text
+                   ? sqlite3_bind_text(statement, i + 1, parameters[i].text, -1, SQLITE_STATIC)
+                   : sqlite3_bind_int64(statement, i + 1, parameters[i].integer);
+    return code;
+}
+
+enum status database_run(struct database *database, struct query *query, struct error *err) {
+    enum status status = STATUS_OK;
+    sqlite3_stmt *statement = NULL;
+    pthread_mutex_lock(&database->mutex);
+    int code = sqlite3_prepare_v2(database->connection, query->sql, -1, &statement, NULL);
+    if (code == SQLITE_OK)
+        code = bind_parameters(statement, query->parameters);
+    if (code == SQLITE_OK)
+        code = sqlite3_step(statement);
+    /* Always to the end: that is where a change commits, or fails to. */
+    for (query->rows = 0; code == SQLITE_ROW; query->rows++) {
+        if (query->read_row && status == STATUS_OK)
+            status = query->read_row(statement, query->context, err);
+        code = sqlite3_step(statement);
+    }
+    if (code != SQLITE_DONE)
+        status = fail(database, err);
+    sqlite3_finalize(statement);
+    pthread_mutex_unlock(&database->mutex);
+    return status;
+}
+
+struct bytes database_text(sqlite3_stmt *row, int column) {
+    const uint8_t *text = sqlite3_column_text(row, column);
+    return bytes_of(text, (size_t)sqlite3_column_bytes(row, column));
+}
+
+static enum status run_script(struct database *database, const char *sql, struct error *err) {
+    if (sqlite3_exec(database->connection, sql, NULL, NULL, NULL) != SQLITE_OK)
+        return fail(database, err);
+    return STATUS_OK;
+}
+
+struct header {
+    int64_t application, version;
+};
+
+static enum status read_header(sqlite3_stmt *row, void *context, struct error *err) {
+    (void)err;
+    *(struct header *)context =
+        (struct header){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+    return STATUS_OK;
+}
+
+/* All in one transaction, which closing the connection rolls back after a failure. */
+static enum status migrate(struct database *database, const char *const *migrations, size_t count,
+                           struct error *err) {
+    struct header header = {0};
+    struct query query = {"SELECT * FROM pragma_application_id, pragma_user_version",
+                          .read_row = read_header, .context = &header};
+    enum status status = database_run(database, &query, err);
+    if (status != STATUS_OK)
+        return status;
+    if (header.version < 0 || header.application != (header.version > 0 ? APPLICATION_ID : 0))
+        return error_set(err, STATUS_CORRUPT, "not a Weir control database");
+    if ((size_t)header.version > count)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "has version %" PRId64
+                         ", but this Weir knows only up to %zu: upgrade Weir",
+                         header.version, count);
+    if ((size_t)header.version == count)
+        return STATUS_OK;
+
+    struct buffer script = {0};
+    buffer_add_string(&script, "BEGIN IMMEDIATE;");
+    for (size_t i = (size_t)header.version; i < count; i++)
+        buffer_add_string(&script, migrations[i]);
+    buffer_printf(&script, ";PRAGMA application_id = %d; PRAGMA user_version = %zu; COMMIT",
+                  APPLICATION_ID, count);
+    const char *sql = buffer_string(&script);
+    status = script.failed ? error_no_memory(err) : run_script(database, sql, err);
+    buffer_free(&script);
+    return status;
+}
+
+static enum status connect_to(struct database *database, const char *path, struct error *err) {
+    /* SQLite would create it readable by all, and it holds password verifiers. */
+    int created = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (created >= 0)
+        close(created);
+    else if (errno != EEXIST)
+        return error_errno(err, errno, "cannot create it");
+    if (sqlite3_open_v2(path, &database->connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
+                        NULL) != SQLITE_OK)
+        return fail(database, err);
+    sqlite3_busy_timeout(database->connection, BUSY_MILLIS);
+    /* Changes are rare, so a rollback journal does, and reading then needs no free disk space.
+     * EXTRA also syncs the folder once the journal is gone, which is the moment of commit. */
+    return run_script(database, "PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON", err);
+}
+
+enum status database_open(const char *path, const char *const *migrations, size_t count,
+                          struct database **out, struct error *err) {
+    struct database *database = calloc(1, sizeof *database);
+    if (!database)
+        return error_no_memory(err);
+    pthread_mutex_init(&database->mutex, NULL);
+    if (connect_to(database, path, err) != STATUS_OK ||
+        migrate(database, migrations, count, err) != STATUS_OK) {
+        database_close(database);
+        return error_prefix(err, "%s", path);
+    }
+    *out = database;
+    return STATUS_OK;
+}
+
+void database_close(struct database *database) {
+    if (!database)
+        return;
+    sqlite3_close(database->connection);
+    pthread_mutex_destroy(&database->mutex);
+    free(database);
+}

@@ -1,0 +1,39 @@
+/* The SQLite connection behind control.h. Private to this folder; any thread. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+struct database;
+
+/* Creates the file with mode 0600 if need be, and applies the migrations that it lacks: the n-th
+ * takes it to version n. */
+MUST_CHECK enum status database_open(const char *path, const char *const *migrations, size_t count,
+                                     struct database **out, struct error *err);
+/* Accepts NULL. */
+void database_close(struct database *database);
+
+/* Text if `text` is set, else an integer. */
+struct parameter {
+    const char *text;
+    int64_t integer;
+};
+
+/* One statement, which is its own transaction. */
+struct query {
+    const char *sql;
+    struct parameter parameters[7];
+    /* Optional. Runs for each row with the connection locked, so it may only read and allocate. */
+    enum status (*read_row)(sqlite3_stmt *row, void *context, struct error *err);
+    void *context;
+    size_t rows; /* set to the number returned */
+};
+
+/* STATUS_EXISTS if it would break a uniqueness constraint. */
+MUST_CHECK enum status database_run(struct database *database, struct query *query,
+                                    struct error *err);
+
+/* Borrowed until the next row; `data` is NULL if memory ran out. */
+struct bytes database_text(sqlite3_stmt *row, int column);
