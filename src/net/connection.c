@@ -1,0 +1,421 @@
+/* Sockets are polled rather than wrapped in libuv streams: that lets a handler choose where input
+ * lands, and lets a paused connection notice that its peer has left. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/metrics.h"
+#include "net/internal.h"
+
+/* What one connection may read before its neighbours get their turn. */
+#define BYTES_PER_TURN (2 * MIB)
+enum {
+    PARTS_PER_SEND = 32,
+    MAX_LINGER_MILLIS = 30 * 1000, /* for a peer that goes on sending */
+    /* Pooled clients never notice a close, and must not hold up a stop. */
+    STOPPING_LINGER_MILLIS = 100,
+};
+
+METRIC(open_sockets, METRIC_GAUGE, "weir_connections", "Open client connections.");
+METRIC(bytes_in, METRIC_COUNTER, "weir_network_received_bytes_total", "Bytes read from clients.");
+METRIC(bytes_out, METRIC_COUNTER, "weir_network_sent_bytes_total", "Bytes sent to clients.");
+
+enum phase {
+    PHASE_OPEN,
+    PHASE_FLUSHING,  /* closed for the handler; output is still queued */
+    PHASE_LINGERING, /* our side is shut down; waiting for the peer's */
+    PHASE_SHUT,
+};
+
+struct chunk {
+    struct chunk *next;
+    struct buffer data;
+    size_t sent;
+};
+
+struct net_connection {
+    uv_poll_t poll;
+    uv_timer_t timer;
+    struct task task; /* first the move to its loop, last the call of `closed` */
+    struct shard *shard;
+    struct net_connection *previous, *next;
+    void *state; /* NULL when there is no handler to tell */
+    struct chunk *first, *last;
+    size_t queued;
+    uint64_t linger_until;
+    union socket_address peer;
+    int fd;
+    int watching;   /* UV_READABLE and the like */
+    int references; /* the two libuv handles and the handler */
+    enum phase phase;
+    bool paused, hung_up, input_ended, refused;
+};
+
+static const struct net_handler *handler_of(const struct net_connection *c) {
+    return c->shard->listener->config.handler;
+}
+
+static bool would_block(void) {
+    return errno == EAGAIN || errno == EINTR;
+}
+
+/* ---- Ending. ---- */
+
+static void connection_free(struct net_connection *c) {
+    struct net_listener *listener = c->shard->listener;
+    free(c);
+    listener_unhold(listener);
+}
+
+static void close_socket(struct net_connection *c) {
+    atomic_fetch_sub(&c->shard->listener->net->connections, 1);
+    metric_add(&open_sockets, -1);
+    close(c->fd);
+}
+
+void net_release(struct net_connection *c) {
+    if (--c->references == 0)
+        connection_free(c);
+}
+
+static void handle_closed(uv_handle_t *handle) {
+    net_release(handle->data);
+}
+
+static void tell_closed(struct task *task) {
+    struct net_connection *c = CONTAINER_OF(task, struct net_connection, task);
+    handler_of(c)->closed(c->state);
+}
+
+static void enter_phase(struct net_connection *c, enum phase phase) {
+    if (c->phase == PHASE_OPEN && c->state) {
+        c->task.run = tell_closed;
+        net_post(c->shard->loop, &c->task);
+    }
+    c->phase = phase;
+}
+
+static void drop_chunk(struct net_connection *c) {
+    struct chunk *chunk = c->first;
+    c->first = chunk->next;
+    buffer_free(&chunk->data);
+    free(chunk);
+}
+
+static void shut(struct net_connection *c) {
+    enter_phase(c, PHASE_SHUT);
+    uv_close((uv_handle_t *)&c->poll, handle_closed);
+    uv_close((uv_handle_t *)&c->timer, handle_closed);
+    close_socket(c);
+    while (c->first)
+        drop_chunk(c);
+    c->queued = 0;
+    *(c->previous ? &c->previous->next : &c->shard->connections) = c->next;
+    if (c->next)
+        c->next->previous = c->previous;
+    if (!c->shard->connections)
+        shard_emptied(c->shard);
+}
+
+static void reset(struct net_connection *c) {
+    struct linger at_once = {.l_onoff = 1};
+    setsockopt(c->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    shut(c);
+}
+
+void net_abort(struct net_connection *c) {
+    if (c->phase == PHASE_OPEN)
+        reset(c);
+}
+
+static void on_events(uv_poll_t *poll, int status, int events);
+
+static void watch(struct net_connection *c) {
+    int events = c->first ? UV_WRITABLE : 0;
+    if (c->phase == PHASE_OPEN ? !c->paused : !c->input_ended)
+        events |= UV_READABLE;
+    else if (c->phase == PHASE_OPEN && !c->hung_up)
+        events |= UV_DISCONNECT;
+    if (c->phase != PHASE_SHUT && events != c->watching)
+        uv_poll_start(&c->poll, c->watching = events, on_events);
+}
+
+static void on_timer(uv_timer_t *timer) {
+    struct net_connection *c = timer->data;
+    if (c->phase == PHASE_OPEN)
+        handler_of(c)->timeout(c->state);
+    else if (c->phase == PHASE_FLUSHING)
+        reset(c);
+    else
+        shut(c);
+}
+
+/* Takes a closing connection as far as it can go. Called whenever its peer shows signs of life. */
+static void wind_down(struct net_connection *c) {
+    uint64_t now = uv_now(&c->shard->loop->uv), patience = NET_LINGER_MILLIS;
+    if (c->phase == PHASE_FLUSHING && !c->first) {
+        shutdown(c->fd, SHUT_WR);
+        c->phase = PHASE_LINGERING;
+        c->linger_until = now + MAX_LINGER_MILLIS;
+    }
+    if (c->phase == PHASE_LINGERING) {
+        if (c->input_ended || now >= c->linger_until) {
+            shut(c);
+            return;
+        }
+        if (c->shard->stopping)
+            patience = STOPPING_LINGER_MILLIS;
+    }
+    uv_timer_start(&c->timer, on_timer, patience, 0);
+    watch(c);
+}
+
+void net_close(struct net_connection *c) {
+    if (c->phase != PHASE_OPEN)
+        return;
+    enter_phase(c, PHASE_FLUSHING);
+    wind_down(c);
+}
+
+void connections_stop(struct shard *shard) {
+    for (struct net_connection *c = shard->connections, *next; c; c = next) {
+        next = c->next;
+        if (c->phase != PHASE_OPEN)
+            wind_down(c);
+        else if (handler_of(c)->stopping)
+            handler_of(c)->stopping(c->state);
+        else
+            net_close(c);
+    }
+}
+
+void connections_abort(struct shard *shard) {
+    while (shard->connections) {
+        if (shard->connections->phase == PHASE_LINGERING)
+            shut(shard->connections);
+        else
+            reset(shard->connections);
+    }
+}
+
+/* ---- Output. ---- */
+
+/* The bytes that the socket took, or -1 once the connection has been shut. */
+static ssize_t transmit(struct net_connection *c, struct iovec *parts, size_t count) {
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
+    ssize_t sent = sendmsg(c->fd, &message, MSG_NOSIGNAL);
+    if (sent >= 0)
+        metric_add(&bytes_out, sent);
+    else if (would_block())
+        sent = 0;
+    else
+        shut(c);
+    return sent;
+}
+
+static void enqueue(struct net_connection *c, struct buffer *data, size_t sent) {
+    struct chunk *chunk = malloc(sizeof *chunk);
+    if (!chunk) {
+        reset(c);
+        return;
+    }
+    c->queued += data->size - sent;
+    *chunk = (struct chunk){.data = buffer_move(data), .sent = sent};
+    *(c->first ? &c->last->next : &c->first) = chunk;
+    c->last = chunk;
+    watch(c);
+}
+
+void net_write(struct net_connection *c, struct buffer *data) {
+    if (data->failed)
+        net_abort(c);
+    if (c->phase == PHASE_OPEN && data->size > 0) {
+        ssize_t sent = c->first ? 0 : transmit(c, &(struct iovec){data->data, data->size}, 1);
+        if (sent >= 0 && (size_t)sent < data->size)
+            enqueue(c, data, (size_t)sent);
+    }
+    buffer_free(data);
+}
+
+size_t net_queued(const struct net_connection *c) {
+    return c->queued;
+}
+
+static void send_queued(struct net_connection *c) {
+    struct iovec parts[PARTS_PER_SEND];
+    size_t count = 0;
+    for (struct chunk *chunk = c->first; chunk && count < COUNT_OF(parts); chunk = chunk->next)
+        parts[count++] =
+            (struct iovec){chunk->data.data + chunk->sent, chunk->data.size - chunk->sent};
+    ssize_t sent = transmit(c, parts, count);
+    if (sent <= 0)
+        return;
+    c->queued -= (size_t)sent;
+    for (size_t left = (size_t)sent; left > 0 && c->first;) {
+        size_t step = MIN(left, c->first->data.size - c->first->sent);
+        left -= step;
+        if ((c->first->sent += step) == c->first->data.size)
+            drop_chunk(c);
+    }
+    if (c->phase != PHASE_OPEN) {
+        wind_down(c);
+    } else if (!c->first) {
+        if (handler_of(c)->drained)
+            handler_of(c)->drained(c->state);
+        watch(c);
+    }
+}
+
+/* ---- Input. ---- */
+
+static struct net_room choose_room(struct net_connection *c) {
+    struct net_room room = {0};
+    if (c->phase == PHASE_OPEN && handler_of(c)->room)
+        room = handler_of(c)->room(c->state);
+    return room.size > 0 ? room : (struct net_room){c->shard->loop->input, LOOP_INPUT_SIZE};
+}
+
+/* Returns the bytes read if more are likely to be waiting, else 0. */
+static size_t receive(struct net_connection *c) {
+    struct net_room room = choose_room(c);
+    ssize_t size = recv(c->fd, room.data, room.size, 0);
+    if (size < 0) {
+        if (!would_block())
+            shut(c);
+        return 0;
+    }
+    metric_add(&bytes_in, size);
+    c->input_ended = size == 0;
+    if (c->phase == PHASE_OPEN && size > 0)
+        handler_of(c)->read(c->state, bytes_of(room.data, (size_t)size));
+    else if (c->phase == PHASE_OPEN)
+        net_close(c);
+    else if (c->phase == PHASE_LINGERING || c->input_ended)
+        wind_down(c);
+    return (size_t)size == room.size ? room.size : 0;
+}
+
+static bool is_reading(const struct net_connection *c) {
+    return c->phase == PHASE_OPEN ? !c->paused : c->phase != PHASE_SHUT && !c->input_ended;
+}
+
+static void on_events(uv_poll_t *poll, int status, int events) {
+    struct net_connection *c = poll->data;
+    if (status < 0) {
+        shut(c);
+        return;
+    }
+    if (events & UV_WRITABLE && c->first)
+        send_queued(c);
+    if (events & UV_DISCONNECT && c->phase == PHASE_OPEN && c->paused) {
+        c->hung_up = true;
+        if (handler_of(c)->hangup)
+            handler_of(c)->hangup(c->state);
+    }
+    if (!is_reading(c)) {
+        watch(c); /* only now does a pause reach the kernel */
+        return;
+    }
+    size_t total = 0;
+    for (size_t size = events & UV_READABLE; size > 0 && total < BYTES_PER_TURN && is_reading(c);)
+        total += size = receive(c);
+}
+
+void net_pause(struct net_connection *c) {
+    c->paused = true;
+}
+
+void net_resume(struct net_connection *c) {
+    c->paused = false;
+    watch(c);
+}
+
+/* ---- Starting, and facts. ---- */
+
+static void adopt(struct task *task) {
+    struct net_connection *c = CONTAINER_OF(task, struct net_connection, task);
+    struct shard *shard = c->shard;
+    const struct net_listener_config *config = &shard->listener->config;
+    if (shard->stopping || uv_poll_init(&shard->loop->uv, &c->poll, c->fd)) {
+        close_socket(c);
+        connection_free(c);
+        return;
+    }
+    uv_timer_init(&shard->loop->uv, &c->timer);
+    c->poll.data = c->timer.data = c;
+    c->references = 2;
+    if ((c->next = shard->connections))
+        c->next->previous = c;
+    shard->connections = c;
+
+    if (c->refused) {
+        struct buffer refusal = {0};
+        buffer_add_bytes(&refusal, config->refusal);
+        net_write(c, &refusal);
+    } else {
+        c->state = config->handler->accept(config->context, c);
+    }
+    if (!c->state) {
+        net_close(c);
+        return;
+    }
+    c->references++;
+    if (c->phase == PHASE_OPEN) {
+        watch(c);
+    } else { /* it closed before there was a state to tell */
+        c->task.run = tell_closed;
+        net_post(shard->loop, &c->task);
+    }
+}
+
+void connection_start(struct shard *shard, int fd, const union socket_address *peer, bool refused) {
+    struct net_connection *c = malloc(sizeof *c);
+    if (!c) {
+        close(fd);
+        return;
+    }
+    *c = (struct net_connection){
+        .task.run = adopt, .shard = shard, .peer = *peer, .fd = fd, .refused = refused};
+    atomic_fetch_add(&shard->listener->net->connections, 1);
+    metric_add(&open_sockets, 1);
+    listener_hold(shard->listener);
+    net_post(shard->loop, &c->task);
+}
+
+void net_set_timer(struct net_connection *c, uint64_t millis) {
+    if (c->phase != PHASE_OPEN)
+        return;
+    if (millis > 0)
+        uv_timer_start(&c->timer, on_timer, millis, 0);
+    else
+        uv_timer_stop(&c->timer);
+}
+
+bool net_is_open(const struct net_connection *c) {
+    return c->phase == PHASE_OPEN;
+}
+
+struct net_loop *net_connection_loop(const struct net_connection *c) {
+    return c->shard->loop;
+}
+
+void net_peer_address(const struct net_connection *c, char out[NET_ADDRESS_SIZE]) {
+    char host[INET6_ADDRSTRLEN] = "";
+    if (c->peer.any.sa_family == AF_INET) {
+        inet_ntop(AF_INET, &c->peer.v4.sin_addr, host, sizeof host);
+        snprintf(out, NET_ADDRESS_SIZE, "%s:%u", host, ntohs(c->peer.v4.sin_port));
+    } else {
+        inet_ntop(AF_INET6, &c->peer.v6.sin6_addr, host, sizeof host);
+        snprintf(out, NET_ADDRESS_SIZE, "[%s]:%u", host, ntohs(c->peer.v6.sin6_port));
+    }
+}
+
+bool net_peer_is_loopback(const struct net_connection *c) {
+    if (c->peer.any.sa_family == AF_INET)
+        return ntohl(c->peer.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    const struct in6_addr *address = &c->peer.v6.sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(address) ||
+           (IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr[12] == IN_LOOPBACKNET);
+}

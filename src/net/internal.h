@@ -1,0 +1,76 @@
+/* What loop.c, listener.c and connection.c share. */
+#pragma once
+
+#include <netinet/in.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "net/net.h"
+
+#include <uv.h> /* last, since it defines MIN and MAX too */
+
+/* Large enough that system calls cost little, small enough to stay in a core's cache. */
+#define LOOP_INPUT_SIZE (256 * KIB)
+
+struct net_loop {
+    uv_loop_t uv;
+    pthread_t thread;
+    uint8_t *input; /* LOOP_INPUT_SIZE, shared by the loop's connections */
+    int bell;       /* an eventfd, rung when `posted` stops being empty */
+    uv_poll_t bell_poll;
+    _Atomic(struct task *) posted; /* newest first */
+    atomic_uint posting;           /* threads inside net_post */
+    struct task quit;
+};
+
+struct net {
+    size_t max_connections;
+    atomic_size_t connections;
+    size_t loop_count;
+    struct net_loop loops[];
+};
+
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+/* A listener's part on one loop, which alone touches it. */
+struct shard {
+    struct net_listener *listener;
+    struct net_loop *loop;
+    struct net_connection *connections; /* those whose socket is open */
+    struct task stop;
+    uv_timer_t grace;
+    bool stopping;
+};
+
+struct net_listener {
+    struct net *net;
+    struct net_listener_config config; /* with the port that was bound */
+    uint64_t grace_millis;
+    bool stop_requested;
+
+    /* The first loop accepts. */
+    int fd;
+    uv_poll_t poll;
+    uv_timer_t backoff;
+    size_t next_shard;
+
+    pthread_mutex_t mutex; /* guards `holds` */
+    pthread_cond_t released;
+    size_t holds; /* connections and libuv handles that point here */
+
+    struct shard shards[];
+};
+
+void listener_hold(struct net_listener *listener);
+void listener_unhold(struct net_listener *listener);
+/* On the shard's loop, when its last socket has closed. */
+void shard_emptied(struct shard *shard);
+
+/* Takes the socket and hands it to the shard's loop. A refused client only gets the refusal. */
+void connection_start(struct shard *shard, int fd, const union socket_address *peer, bool refused);
+void connections_stop(struct shard *shard);
+void connections_abort(struct shard *shard);

@@ -1,0 +1,127 @@
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "net/internal.h"
+
+enum {
+    CORES_PER_LOOP = 2,
+    MAX_DEFAULT_LOOPS = 8
+};
+
+void net_post(struct net_loop *loop, struct task *task) {
+    /* The task may run, and let the loop be destroyed, before the bell has been rung. */
+    atomic_fetch_add(&loop->posting, 1);
+    struct task *newest = atomic_load(&loop->posted);
+    do
+        task->next = newest;
+    while (!atomic_compare_exchange_weak(&loop->posted, &newest, task));
+    if (!newest)
+        eventfd_write(loop->bell, 1);
+    atomic_fetch_sub(&loop->posting, 1);
+}
+
+static void run_posted(uv_poll_t *poll, int status, int events) {
+    (void)status, (void)events;
+    struct net_loop *loop = CONTAINER_OF(poll, struct net_loop, bell_poll);
+    eventfd_t rings;
+    eventfd_read(loop->bell, &rings);
+    struct task *oldest = NULL;
+    for (struct task *task = atomic_exchange(&loop->posted, NULL), *next; task; task = next) {
+        next = task->next;
+        task->next = oldest;
+        oldest = task;
+    }
+    for (struct task *task = oldest, *next; task; task = next) {
+        next = task->next;
+        task->run(task);
+    }
+}
+
+/* The bell is the last handle, so closing it ends uv_run. */
+static void quit(struct task *task) {
+    uv_close((uv_handle_t *)&CONTAINER_OF(task, struct net_loop, quit)->bell_poll, NULL);
+}
+
+static void *run_loop(void *argument) {
+    struct net_loop *loop = argument;
+    pthread_setname_np(pthread_self(), "weir-net");
+    uv_run(&loop->uv, UV_RUN_DEFAULT);
+    return NULL;
+}
+
+static void loop_free(struct net_loop *loop) {
+    uv_loop_close(&loop->uv);
+    if (loop->bell >= 0)
+        close(loop->bell);
+    free(loop->input);
+}
+
+static enum status loop_start(struct net_loop *loop, struct error *err) {
+    int code = -uv_loop_init(&loop->uv);
+    if (code)
+        return error_errno(err, code, "starting an event loop");
+    loop->quit.run = quit;
+    loop->input = malloc(LOOP_INPUT_SIZE);
+    loop->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (!loop->input || loop->bell < 0)
+        code = loop->input ? errno : ENOMEM;
+    else
+        code = -uv_poll_init(&loop->uv, &loop->bell_poll, loop->bell);
+    if (!code) {
+        uv_poll_start(&loop->bell_poll, UV_READABLE, run_posted);
+        code = pthread_create(&loop->thread, NULL, run_loop, loop);
+        if (!code)
+            return STATUS_OK;
+        quit(&loop->quit);
+        uv_run(&loop->uv, UV_RUN_DEFAULT);
+    }
+    loop_free(loop);
+    return error_errno(err, code, "starting an event loop");
+}
+
+static void raise_file_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+enum status net_create(const struct net_config *config, struct net **out, struct error *err) {
+    size_t loops = config->loops;
+    if (loops == 0)
+        loops = MIN(MAX(pool_cpu_count() / CORES_PER_LOOP, 1), MAX_DEFAULT_LOOPS);
+    struct net *net = calloc(1, sizeof *net + loops * sizeof net->loops[0]);
+    if (!net)
+        return error_no_memory(err);
+    net->max_connections =
+        config->max_connections ? config->max_connections : NET_DEFAULT_MAX_CONNECTIONS;
+    raise_file_limit();
+    for (; net->loop_count < loops; net->loop_count++) {
+        if (loop_start(&net->loops[net->loop_count], err)) {
+            net_destroy(net);
+            return error_status(err);
+        }
+    }
+    *out = net;
+    return STATUS_OK;
+}
+
+void net_destroy(struct net *net) {
+    if (!net)
+        return;
+    for (size_t i = 0; i < net->loop_count; i++) {
+        net_post(&net->loops[i], &net->loops[i].quit);
+        pthread_join(net->loops[i].thread, NULL);
+    }
+    for (size_t i = 0; i < net->loop_count; i++) {
+        while (atomic_load(&net->loops[i].posting) > 0)
+            sched_yield();
+        loop_free(&net->loops[i]);
+    }
+    free(net);
+}
