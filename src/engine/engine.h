@@ -4,6 +4,10 @@
 
 #include "columnar/batch.h"
 
+/* Begins the names of Weir's own catalogs and functions in an engine. Error messages omit hints
+ * that mention them. */
+#define ENGINE_HIDDEN_PREFIX "__weir_"
+
 struct engine_config {
     const char *extension_folder; /* holds <name>.duckdb_extension */
     const char *temp_folder;      /* each engine spills to a folder of its own under it */
@@ -92,5 +96,8 @@ struct schema *engine_result_columns(const struct engine_result *result);
 /* The next batch, never empty, for the caller to release; NULL at the end. */
 MUST_CHECK enum status engine_result_next(struct engine_result *result, struct batch **out,
                                           struct error *err);
+/* Surer than the statement's, which cannot foresee CREATE TABLE AS, nor RETURNING when the columns
+ * are unknown. */
+enum engine_answer engine_result_answer(const struct engine_result *result);
 /* For ENGINE_COUNT: the rows changed. */
 uint64_t engine_result_count(const struct engine_result *result);

@@ -1,0 +1,183 @@
+/* Turns DuckDB's errors into ours. It works from the text, "<kind> Error: <message>", because a
+ * failure to prepare offers nothing else. */
+#include <stdlib.h>
+
+#include "engine/internal.h"
+
+/* The first rule of the right kind whose phrase, if it has one, is in the first line. */
+static const struct rule {
+    const char *kind, *phrase;
+    enum status status;
+} rules[] = {
+    {"Parser", NULL, STATUS_SYNTAX},
+    {"Syntax", NULL, STATUS_SYNTAX},
+    {"Catalog", "already exists", STATUS_EXISTS},
+    {"Catalog", "Function with name", STATUS_NO_FUNCTION},
+    {"Catalog", "Table with name", STATUS_NO_TABLE},
+    {"Catalog", "View with name", STATUS_NO_TABLE},
+    {"Catalog", "Catalog with name", STATUS_NO_CATALOG},
+    {"Catalog", "No catalog + schema named", STATUS_NO_CATALOG},
+    {"Catalog", "does not exist", STATUS_NOT_FOUND},
+    {"Catalog", "is not in the catalog", STATUS_UNSUPPORTED},
+    {"Binder", "Catalog \"", STATUS_NO_CATALOG},
+    {"Binder", "Referenced column", STATUS_NO_COLUMN},
+    {"Binder", "does not have a column", STATUS_NO_COLUMN},
+    {"Binder", "Referenced table", STATUS_NO_TABLE},
+    {"Binder", "No function matches", STATUS_NO_FUNCTION},
+    {"Binder", "already exists", STATUS_EXISTS},
+    {"Binder", "Cannot compare values of type", STATUS_BAD_TYPE},
+    {"Binder", "Cannot mix values of type", STATUS_BAD_TYPE},
+    {"Conversion", "Unimplemented type for cast", STATUS_BAD_TYPE},
+    {"Conversion", "because the value is out of range", STATUS_INEXACT},
+    {"Conversion", NULL, STATUS_BAD_VALUE},
+    {"Out of Range", NULL, STATUS_INEXACT},
+    {"Decimal", NULL, STATUS_INEXACT},
+    {"Mismatch Type", NULL, STATUS_BAD_TYPE},
+    {"Invalid type", NULL, STATUS_BAD_TYPE},
+    {"Divide by Zero", NULL, STATUS_DIVISION_BY_ZERO},
+    {"Constraint", "NOT NULL", STATUS_NOT_NULL},
+    {"Object Size", NULL, STATUS_TOO_LARGE},
+    {"Not implemented", NULL, STATUS_UNSUPPORTED},
+    {"Missing Extension", NULL, STATUS_UNSUPPORTED},
+    {"Extension Autoloading", NULL, STATUS_UNSUPPORTED},
+    {"Permission", NULL, STATUS_FORBIDDEN},
+    {"Invalid Input", "configuration has been locked", STATUS_FORBIDDEN},
+    {"Invalid Input", "read-only mode", STATUS_FORBIDDEN},
+    {"TransactionContext", "transaction is aborted", STATUS_ABORTED},
+    {"TransactionContext", "onflict", STATUS_CONFLICT},
+    {"TransactionContext", "Failed to commit", STATUS_CONFLICT},
+    {"Out of Memory", NULL, STATUS_NO_MEMORY},
+    {"INTERRUPT", NULL, STATUS_CANCELLED},
+    {"IO", "No files found", STATUS_NOT_FOUND},
+    {"IO", NULL, STATUS_IO},
+    {"HTTP", NULL, STATUS_IO},
+    {"Serialization", NULL, STATUS_CORRUPT},
+    {"INTERNAL", NULL, STATUS_INTERNAL},
+    {"FATAL", NULL, STATUS_INTERNAL},
+};
+
+/* Causes that come wrapped in errors of any kind, such as a failed commit's. */
+static const struct rule causes[] = {
+    {NULL, "No space left on device", STATUS_DISK_FULL},
+    {NULL, "database or disk is full", STATUS_DISK_FULL},
+    {NULL, "database is locked", STATUS_CONFLICT},
+};
+
+/* From these on, a message quotes SQL that the user may not have written, or advises on DuckDB. */
+static const char *const endings[] = {
+    "\nLINE ",
+    "\nStack Trace:",
+    "\nPossible solutions:",
+    "\nThis error signals",
+    "\nPlease try installing",
+    "\nCandidate functions",
+    "\n\tCandidate functions",
+};
+
+enum {
+    LONGEST_KIND = 32
+};
+
+static const char *find(struct bytes text, const char *phrase) {
+    return memmem(text.data, text.size, phrase, strlen(phrase));
+}
+
+/* All of `text` if the phrase is not in it. */
+static struct bytes before(struct bytes text, const char *phrase) {
+    const char *found = find(text, phrase);
+    return found ? bytes_of(text.data, (size_t)(found - (const char *)text.data)) : text;
+}
+
+/* Takes "<kind> Error: " off the front, if it is there. */
+static struct bytes take_kind(struct bytes *text) {
+    static const char separator[] = " Error: ";
+    struct bytes kind = before(*text, separator);
+    if (kind.size == text->size || kind.size > LONGEST_KIND)
+        return bytes_of("", 0);
+    size_t taken = kind.size + strlen(separator);
+    *text = bytes_of(text->data + taken, text->size - taken);
+    return kind;
+}
+
+static enum status classify(struct bytes kind, struct bytes text) {
+    bool quotes_values = bytes_is(kind, "Conversion") || bytes_is(kind, "Parser");
+    for (size_t i = 0; !quotes_values && i < COUNT_OF(causes); i++)
+        if (find(text, causes[i].phrase))
+            return causes[i].status;
+    struct bytes line = before(text, "\n");
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if (bytes_is(kind, rules[i].kind) && (!rules[i].phrase || find(line, rules[i].phrase)))
+            return rules[i].status;
+    return STATUS_INVALID;
+}
+
+/* One line, without the hints that point at hidden catalogs. */
+static void add_clean(struct buffer *out, struct bytes text) {
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        text = before(text, endings[i]);
+    for (struct reader r = reader_of(text); r.left > 0;) {
+        struct bytes line = before(bytes_of(r.at, r.left), "\n");
+        read_bytes(&r, MIN(line.size + 1, r.left));
+        line = bytes_trim(line);
+        if (line.size == 0 || (out->size > 0 && find(line, ENGINE_HIDDEN_PREFIX)))
+            continue;
+        buffer_add_string(out, out->size ? " " : "");
+        buffer_add_bytes(out, line);
+    }
+}
+
+/* Some internal errors disable the instance and some do not: only trying tells. */
+static bool still_answers(struct engine *engine) {
+    duckdb_connection probe = NULL;
+    bool answers = duckdb_connect(engine->database, &probe) == DuckDBSuccess &&
+                   duckdb_query(probe, "SELECT 1", NULL) == DuckDBSuccess;
+    duckdb_disconnect(&probe);
+    return answers;
+}
+
+static struct error *exchange_remembered(struct engine_connection *connection, struct error *with) {
+    pthread_mutex_lock(&connection->engine->mutex);
+    struct error *remembered = connection->callback_error;
+    connection->callback_error = with;
+    pthread_mutex_unlock(&connection->engine->mutex);
+    return remembered;
+}
+
+const char *failure_remember(struct engine_connection *connection, const struct error *err) {
+    struct error *copy = connection ? malloc(sizeof *copy) : NULL;
+    if (copy) {
+        *copy = *err;
+        free(exchange_remembered(connection, copy));
+    }
+    return err->message;
+}
+
+void failure_forget(struct engine_connection *connection) {
+    free(exchange_remembered(connection, NULL));
+}
+
+void failure_translate(struct engine_connection *connection, const char *message,
+                       struct error *err) {
+    struct bytes text = bytes_of_string(message ? message : "DuckDB failed without a message");
+    struct bytes kind = take_kind(&text);
+    bool grave = bytes_is(kind, "FATAL") || bytes_is(kind, "INTERNAL");
+    if (grave && !still_answers(connection->engine))
+        atomic_store(&connection->engine->broken, true);
+
+    struct error *remembered = exchange_remembered(connection, NULL);
+    enum status status = classify(kind, text);
+    struct buffer clean = {0};
+    add_clean(&clean, text);
+    /* An extension may wrap the interruption in an error of its own. */
+    if (!grave && (status == STATUS_CANCELLED || atomic_load(&connection->interrupted)))
+        error_format(err, STATUS_CANCELLED, "the statement was cancelled");
+    else if (remembered && find(text, remembered->message))
+        *err = *remembered;
+    else if (clean.failed)
+        error_format(err, status, "%.*s", BYTES_ARG(before(text, "\n")));
+    else
+        error_format(err, status, "%s%.*s", status == STATUS_NO_MEMORY ? "out of memory: " : "",
+                     BYTES_ARG(buffer_bytes(&clean)));
+    buffer_free(&clean);
+    free(remembered);
+}

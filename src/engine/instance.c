@@ -1,0 +1,213 @@
+/* Instances and their connections. */
+#include <assert.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/fs.h"
+#include "base/logging.h"
+#include "base/quote.h"
+#include "base/random.h"
+#include "engine/internal.h"
+
+static const char *const extensions[] = {"sqlite_scanner", "ducklake"};
+
+static enum status open_database(struct engine *engine, const struct engine_config *config,
+                                 struct error *err) {
+    char memory[32], threads[32];
+    snprintf(memory, sizeof memory, "%" PRIu64 "B", config->memory_limit);
+    snprintf(threads, sizeof threads, "%zu", MAX(config->threads, 1));
+    const char *const options[][2] = {
+        {"memory_limit", memory},
+        {"threads", threads},
+        {"temp_directory", engine->temp_folder},
+        /* These two default to ~/.duckdb. */
+        {"extension_directory", engine->temp_folder},
+        {"secret_directory", engine->temp_folder},
+        {"allow_persistent_secrets", "false"},
+        {"autoinstall_known_extensions", "false"},
+        {"autoload_known_extensions", "false"},
+        {"allow_community_extensions", "false"},
+        {"allow_unsigned_extensions", "false"},
+    };
+    duckdb_config settings = NULL;
+    char *message = NULL;
+    enum status status = STATUS_OK;
+    if (duckdb_create_config(&settings) != DuckDBSuccess)
+        status = error_no_memory(err);
+    for (size_t i = 0; !status && i < COUNT_OF(options); i++)
+        if (duckdb_set_config(settings, options[i][0], options[i][1]) != DuckDBSuccess)
+            status = error_set(err, STATUS_INVALID, "DuckDB refuses %s = %s", options[i][0],
+                               options[i][1]);
+    if (!status && duckdb_open_ext(NULL, &engine->database, settings, &message) != DuckDBSuccess)
+        status = error_set(err, STATUS_INTERNAL, "starting DuckDB: %s", message ? message : "");
+    duckdb_free(message);
+    duckdb_destroy_config(&settings);
+    return status;
+}
+
+/* Takes `sql`. */
+static enum status run_alone(struct engine *engine, struct buffer *sql, struct error *err) {
+    struct engine_connection *connection = NULL;
+    const char *text = buffer_string(sql);
+    enum status status = buffer_check(sql, err);
+    if (!status)
+        status = engine_connect(engine, NULL, &connection, err);
+    if (!status)
+        status = engine_run(connection, text, err);
+    engine_disconnect(connection);
+    buffer_free(sql);
+    return status;
+}
+
+static enum status load_extensions(struct engine *engine, const char *folder, struct error *err) {
+    struct buffer sql = {0}, path = {0};
+    for (size_t i = 0; i < COUNT_OF(extensions); i++) {
+        path.size = 0;
+        buffer_printf(&path, "%s/%s.duckdb_extension", folder, extensions[i]);
+        buffer_add_string(&sql, "LOAD ");
+        quote_sql_string(&sql, buffer_string(&path));
+        buffer_add_byte(&sql, ';');
+    }
+    sql.failed |= path.failed;
+    buffer_free(&path);
+    /* A parallel SQLite scan opens more connections, each with a snapshot of its own, and so reads
+     * a catalog that never existed. The zone and the calendar would follow the host's locale. */
+    buffer_add_string(&sql, "SET GLOBAL sqlite_disable_multithreaded_scans = true;"
+                            "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'");
+    if (run_alone(engine, &sql, err))
+        return error_prefix(err, "loading DuckDB's extensions from %s", folder);
+    return STATUS_OK;
+}
+
+enum status engine_create(const struct engine_config *config, struct engine **out,
+                          struct error *err) {
+    struct engine *engine = calloc(1, sizeof *engine);
+    if (!engine)
+        return error_no_memory(err);
+    pthread_mutex_init(&engine->mutex, NULL);
+    char name[UUID_TEXT_SIZE];
+    random_uuid(name);
+    /* DuckDB makes the last level itself, when it first spills. */
+    engine->temp_folder = path_join(config->temp_folder, name);
+    enum status status = engine->temp_folder ? STATUS_OK : error_no_memory(err);
+    if (!status)
+        status = fs_make_folder(fs_system(), config->temp_folder, err);
+    if (!status)
+        status = open_database(engine, config, err);
+    if (!status)
+        status = load_extensions(engine, config->extension_folder, err);
+    if (status)
+        engine_destroy(engine);
+    else
+        *out = engine;
+    return status;
+}
+
+void engine_destroy(struct engine *engine) {
+    if (!engine)
+        return;
+    for (size_t i = 0; i < CONNECTION_BUCKETS; i++)
+        assert(!engine->connections[i]);
+    duckdb_close(&engine->database);
+    struct error err;
+    if (engine->temp_folder && fs_remove(fs_system(), engine->temp_folder, &err))
+        logging_warning("temp_folder_left", "%s", err.message);
+    pthread_mutex_destroy(&engine->mutex);
+    free(engine->temp_folder);
+    free(engine);
+}
+
+enum status engine_confine(struct engine *engine, const char *const *folders, size_t count,
+                           struct error *err) {
+    struct buffer sql = {0};
+    buffer_add_string(&sql, "SET GLOBAL allowed_directories = [");
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_string(&sql, i ? ", " : "");
+        quote_sql_string(&sql, folders[i]);
+    }
+    buffer_add_string(&sql, "];");
+    if (count > 0) {
+        buffer_add_string(&sql, "SET GLOBAL file_search_path = ");
+        quote_sql_string(&sql, folders[0]);
+        buffer_add_byte(&sql, ';');
+    }
+    /* What stays settable changes only the meaning of one connection's own queries. */
+    buffer_add_string(&sql, "SET GLOBAL allowed_configs = ['TimeZone', 'Calendar',"
+                            " 'integer_division', 'ieee_floating_point_ops', 'explain_output',"
+                            " 'current_transaction_invalidation_policy'];"
+                            "SET GLOBAL enable_external_access = false;"
+                            "SET GLOBAL lock_configuration = true");
+    return run_alone(engine, &sql, err);
+}
+
+bool engine_is_broken(const struct engine *engine) {
+    return atomic_load(&engine->broken);
+}
+
+static uint64_t take_client_id(duckdb_client_context client) {
+    uint64_t id = duckdb_client_context_get_connection_id(client);
+    duckdb_destroy_client_context(&client);
+    return id;
+}
+
+/* The link to the connection with this id, or the NULL that ends its bucket. Under the mutex. */
+static struct engine_connection **find_link(struct engine *engine, uint64_t id) {
+    struct engine_connection **link = &engine->connections[id % CONNECTION_BUCKETS];
+    while (*link && (*link)->id != id)
+        link = &(*link)->next;
+    return link;
+}
+
+enum status engine_connect(struct engine *engine, void *context, struct engine_connection **out,
+                           struct error *err) {
+    struct engine_connection *connection = calloc(1, sizeof *connection);
+    if (!connection)
+        return error_no_memory(err);
+    if (duckdb_connect(engine->database, &connection->handle) != DuckDBSuccess) {
+        free(connection);
+        return error_set(err, STATUS_UNAVAILABLE, "the query engine takes no more connections");
+    }
+    duckdb_client_context client = NULL;
+    duckdb_connection_get_client_context(connection->handle, &client);
+    connection->id = take_client_id(client);
+    connection->engine = engine;
+    connection->context = context;
+    pthread_mutex_lock(&engine->mutex);
+    *find_link(engine, connection->id) = connection;
+    pthread_mutex_unlock(&engine->mutex);
+    *out = connection;
+    return STATUS_OK;
+}
+
+void engine_disconnect(struct engine_connection *connection) {
+    if (!connection)
+        return;
+    assert(!connection->streaming);
+    struct engine *engine = connection->engine;
+    duckdb_disconnect(&connection->handle);
+    pthread_mutex_lock(&engine->mutex);
+    *find_link(engine, connection->id) = connection->next;
+    pthread_mutex_unlock(&engine->mutex);
+    free(connection->callback_error);
+    free(connection);
+}
+
+struct engine_connection *connection_of_client(struct engine *engine,
+                                               duckdb_client_context client) {
+    uint64_t id = take_client_id(client);
+    pthread_mutex_lock(&engine->mutex);
+    struct engine_connection *connection = *find_link(engine, id);
+    pthread_mutex_unlock(&engine->mutex);
+    return connection;
+}
+
+void engine_interrupt(struct engine_connection *connection) {
+    /* DuckDB clears its own flag as each statement starts, so ours is looked at after that. */
+    atomic_store(&connection->interrupted, true);
+    duckdb_interrupt(connection->handle);
+}
+
+void engine_resume(struct engine_connection *connection) {
+    atomic_store(&connection->interrupted, false);
+}

@@ -1,0 +1,97 @@
+/* What the files of engine/ share. Nothing outside this folder includes it. */
+#pragma once
+
+#include <duckdb.h>
+#include <pthread.h>
+
+#include "engine/engine.h"
+
+enum {
+    CONNECTION_BUCKETS = 256
+};
+
+struct engine {
+    duckdb_database database;
+    char *temp_folder;
+    atomic_bool broken;
+    pthread_mutex_t mutex; /* guards `connections`, and each one's `next` and `callback_error` */
+    struct engine_connection *connections[CONNECTION_BUCKETS];
+};
+
+struct engine_connection {
+    struct engine *engine;
+    duckdb_connection handle;
+    uint64_t id; /* DuckDB's */
+    void *context;
+    atomic_bool interrupted;
+    struct engine_result *streaming; /* the result that DuckDB is still producing */
+    /* DuckDB keeps only the text of a callback's failure, so the rest waits here. */
+    struct error *callback_error;
+    struct engine_connection *next;
+};
+
+/* ---- instance.c ---- */
+
+/* The connection that DuckDB is binding a statement for, or NULL if it is an extension's own.
+ * Takes `client`. */
+struct engine_connection *connection_of_client(struct engine *engine, duckdb_client_context client);
+
+/* ---- failure.c ---- */
+
+/* Fills `err` from DuckDB's message (may be NULL), and notices when the engine has broken. */
+void failure_translate(struct engine_connection *connection, const char *message,
+                       struct error *err);
+#define failure_report(connection, message, err) \
+    (failure_translate(connection, message, err), error_status(err))
+/* Makes `err` the failure of the running statement. Returns its message, for DuckDB. Any thread. */
+const char *failure_remember(struct engine_connection *connection, const struct error *err);
+void failure_forget(struct engine_connection *connection);
+
+/* ---- types.c ---- */
+
+/* Takes `logical`. Children come from `arena`. */
+MUST_CHECK enum status type_from_duckdb(duckdb_logical_type logical, struct arena *arena,
+                                        struct type *out, struct error *err);
+/* For the caller to destroy; NULL when memory is exhausted. */
+duckdb_logical_type type_to_duckdb(const struct type *type);
+
+/* DuckDB keeps a DECIMAL in the narrowest integer that its precision allows. */
+static inline size_t decimal_storage_width(const struct type *type) {
+    return type->precision <= 4 ? 2 : type->precision <= 9 ? 4 : type->precision <= 18 ? 8 : 16;
+}
+
+/* ---- Moving values: gather.c, spell.c, fill.c and values.c. ---- */
+
+static inline struct bytes string_bytes(const duckdb_string_t *string) {
+    uint32_t size = string->value.inlined.length;
+    bool inlined = size <= sizeof string->value.inlined.inlined;
+    return bytes_of(inlined ? string->value.inlined.inlined : string->value.pointer.ptr, size);
+}
+
+/* A copy of a result's chunk. */
+MUST_CHECK enum status gather_chunk(duckdb_data_chunk chunk, struct schema *schema,
+                                    struct batch **out, struct error *err);
+/* Adds one value of any vector as text. */
+MUST_CHECK enum status gather_text(struct buffer *out, duckdb_vector vector, size_t row,
+                                   struct error *err);
+/* The same for a value, not null, of a type that Weir lacks. `logical` is the vector's. */
+MUST_CHECK enum status spell_value(struct buffer *out, duckdb_vector vector,
+                                   duckdb_logical_type logical, size_t row, struct error *err);
+
+/* Writes source[start, start + count) to the front of a fresh vector, whose strings then point into
+ * the source. False when memory is exhausted. */
+MUST_CHECK bool fill_vector(duckdb_vector vector, const struct array *source, size_t start,
+                            size_t count);
+
+/* For the caller to destroy; NULL when memory is exhausted. */
+duckdb_value value_of(const struct array *source, size_t row);
+
+/* ---- result.c ---- */
+
+/* Comes before anything is run: refuses if interrupted, and cuts off the open result. */
+MUST_CHECK enum status connection_begin(struct engine_connection *connection, struct error *err);
+/* Makes DuckDB let go of an unfinished query, which it otherwise keeps until the next one. */
+void connection_abandon(struct engine_connection *connection);
+/* Takes `handle`, which may hold an error. */
+MUST_CHECK enum status result_wrap(struct engine_connection *connection, duckdb_result *handle,
+                                   struct engine_result **out, struct error *err);

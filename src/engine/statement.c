@@ -1,0 +1,301 @@
+/* Prepared statements. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "engine/internal.h"
+
+struct engine_statement {
+    struct engine_connection *connection;
+    duckdb_prepared_statement handle;
+    /* The text, if DuckDB expands it to several statements. A PIVOT's first ones find its columns
+     * in the data, so all are made afresh for each execution. */
+    char *expanding_sql;
+    enum engine_answer answer;
+    struct schema *parameters, *columns;
+};
+
+/* The statements that some text stands for. */
+struct steps {
+    duckdb_extracted_statements handle;
+    size_t count;
+};
+
+enum {
+    /* In the strings and comments of a statement that expands: each costs a parse. */
+    MAX_INNER_SEMICOLONS = 100
+};
+
+static struct steps steps_parse(struct engine_connection *connection, const char *sql) {
+    struct steps steps = {0};
+    steps.count = duckdb_extract_statements(connection->handle, sql, &steps.handle);
+    return steps;
+}
+
+static bool parses(struct engine_connection *connection, const char *sql) {
+    struct steps steps = steps_parse(connection, sql);
+    duckdb_destroy_extracted(&steps.handle);
+    return steps.count > 0;
+}
+
+/* Text that came out as several statements must have been written as one: the caller vetted only
+ * one. It was not if it parses on both sides of some semicolon. */
+static enum status check_single(struct engine_connection *connection, char *sql,
+                                struct error *err) {
+    size_t tried = 0;
+    for (char *at = strchr(sql, ';'); at; at = strchr(at + 1, ';')) {
+        *at = '\0';
+        bool several = parses(connection, sql) && parses(connection, at + 1);
+        *at = ';';
+        if (several || ++tried > MAX_INNER_SEMICOLONS)
+            return error_set(err, STATUS_SYNTAX, "only one statement can be prepared at a time");
+    }
+    return STATUS_OK;
+}
+
+/* Replaces the statement's handle. */
+static enum status prepare_step(struct engine_statement *statement, struct steps steps,
+                                size_t index, struct error *err) {
+    struct engine_connection *connection = statement->connection;
+    duckdb_destroy_prepare(&statement->handle);
+    if (duckdb_prepare_extracted_statement(connection->handle, steps.handle, index,
+                                           &statement->handle) != DuckDBSuccess)
+        return failure_report(connection, duckdb_prepare_error(statement->handle), err);
+    return STATUS_OK;
+}
+
+static enum status bind_parameters(struct engine_statement *statement, const struct batch *values,
+                                   struct error *err) {
+    size_t count = duckdb_nparams(statement->handle);
+    size_t given = values && values->rows > 0 ? values->schema->count : 0;
+    if (given < count)
+        return error_set(err, STATUS_INVALID, "the statement takes %zu parameters but got %zu",
+                         count, given);
+    for (size_t i = 0; i < count; i++) {
+        duckdb_value value = value_of(&values->columns[i], 0);
+        bool bound = value && duckdb_bind_value(statement->handle, i + 1, value) == DuckDBSuccess;
+        duckdb_destroy_value(&value);
+        if (!bound)
+            return error_set(err, STATUS_BAD_VALUE, "parameter $%zu cannot be passed to DuckDB",
+                             i + 1);
+    }
+    return STATUS_OK;
+}
+
+static enum status execute_handle(struct engine_statement *statement, const struct batch *values,
+                                  bool stream, struct engine_result **out, struct error *err) {
+    struct engine_connection *connection = statement->connection;
+    duckdb_pending_result pending = NULL;
+    enum status status = bind_parameters(statement, values, err);
+    if (status)
+        return status;
+    if ((stream ? duckdb_pending_prepared_streaming(statement->handle, &pending)
+                : duckdb_pending_prepared(statement->handle, &pending)) != DuckDBSuccess) {
+        status = failure_report(connection, duckdb_pending_error(pending), err);
+    } else {
+        /* Starting the statement cleared any interrupt that had just arrived. */
+        if (atomic_load(&connection->interrupted))
+            duckdb_interrupt(connection->handle);
+        duckdb_result handle;
+        duckdb_execute_pending(pending, &handle);
+        status = result_wrap(connection, &handle, out, err);
+    }
+    duckdb_destroy_pending(&pending);
+    return status;
+}
+
+static bool step_is(const struct engine_statement *statement, duckdb_statement_type type) {
+    return duckdb_prepared_statement_type(statement->handle) == type;
+}
+
+/* Runs all but the last step, and prepares that one. If `main` is given it receives the result of
+ * the last step that changed rows. */
+static enum status run_prelude(struct engine_statement *statement, struct steps steps,
+                               const struct batch *values, struct engine_result **main,
+                               struct error *err) {
+    enum status status = STATUS_OK;
+    for (size_t i = 1; !status && i < steps.count; i++) {
+        struct engine_result *result = NULL;
+        status = execute_handle(statement, values, false, &result, err);
+        if (!status && main && engine_result_answer(result) == ENGINE_COUNT) {
+            engine_result_destroy(*main);
+            *main = result;
+        } else {
+            engine_result_destroy(result);
+        }
+        if (!status)
+            status = prepare_step(statement, steps, i, err);
+    }
+    return status;
+}
+
+static enum status execute_expanded(struct engine_statement *statement, const struct batch *values,
+                                    struct engine_result **out, struct error *err) {
+    struct engine_connection *connection = statement->connection;
+    struct engine_result *main = NULL, *last = NULL;
+    struct steps steps = steps_parse(connection, statement->expanding_sql);
+    enum status status =
+        steps.count
+            ? prepare_step(statement, steps, 0, err)
+            : failure_report(connection, duckdb_extract_statements_error(steps.handle), err);
+    bool own_transaction = !status && step_is(statement, DUCKDB_STATEMENT_TYPE_TRANSACTION);
+    if (!status)
+        status = run_prelude(statement, steps, values, &main, err);
+    if (!status)
+        status = execute_handle(statement, values, true, &last, err);
+    if (status && own_transaction)
+        duckdb_query(connection->handle, "ROLLBACK", NULL);
+    bool use_main = main && last && engine_result_answer(last) == ENGINE_NOTHING;
+    if (!status)
+        *out = use_main ? main : last;
+    engine_result_destroy(use_main ? last : main);
+    duckdb_destroy_extracted(&steps.handle);
+    return status;
+}
+
+static enum status describe_parameters(struct engine_statement *statement, struct arena *arena,
+                                       struct error *err) {
+    size_t count = duckdb_nparams(statement->handle);
+    struct field *fields = arena_alloc(arena, count + 1, sizeof *fields);
+    if (!fields)
+        return error_no_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        char name[24];
+        snprintf(name, sizeof name, "$%zu", i + 1);
+        if (!(fields[i].name = arena_string(arena, bytes_of_string(name))))
+            return error_no_memory(err);
+        char *known_as = (char *)duckdb_parameter_name(statement->handle, i + 1);
+        bool used = known_as;
+        duckdb_free(known_as);
+        if (!used)
+            return error_set(err, STATUS_INVALID, "parameter %s is never used, but a later one is",
+                             name);
+        duckdb_logical_type logical = duckdb_param_logical_type(statement->handle, i + 1);
+        if (logical && type_from_duckdb(logical, arena, &fields[i].type, err)) {
+            if (err->status != STATUS_UNSUPPORTED)
+                return error_status(err);
+            fields[i].type = (struct type){.id = TYPE_NULL};
+        }
+    }
+    return schema_create(fields, count, &statement->parameters, err);
+}
+
+static enum status describe_columns(struct engine_statement *statement, struct arena *arena,
+                                    struct error *err) {
+    size_t count = duckdb_prepared_statement_column_count(statement->handle);
+    struct field *fields = arena_alloc(arena, count + 1, sizeof *fields);
+    if (!fields)
+        return error_no_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        char *name = (char *)duckdb_prepared_statement_column_name(statement->handle, i);
+        fields[i].name = name ? arena_string(arena, bytes_of_string(name)) : NULL;
+        duckdb_free(name);
+        if (!fields[i].name)
+            return error_no_memory(err);
+        if (type_from_duckdb(duckdb_prepared_statement_column_logical_type(statement->handle, i),
+                             arena, &fields[i].type, err)) {
+            bool unresolved = err->status == STATUS_UNSUPPORTED && statement->parameters->count > 0;
+            return unresolved ? STATUS_OK : error_prefix(err, "column \"%s\"", fields[i].name);
+        }
+    }
+    return schema_create(fields, count, &statement->columns, err);
+}
+
+static bool has_only_column(const struct schema *columns, const char *name, enum type_id id) {
+    return columns && columns->count == 1 && columns->fields[0].type.id == id &&
+           strcmp(columns->fields[0].name, name) == 0;
+}
+
+/* DuckDB says how a statement answers only once it has run. */
+static enum engine_answer expected_answer(const struct engine_statement *statement) {
+    const struct schema *columns = statement->columns;
+    switch (duckdb_prepared_statement_type(statement->handle)) {
+    case DUCKDB_STATEMENT_TYPE_SELECT:
+    case DUCKDB_STATEMENT_TYPE_EXPLAIN:
+    case DUCKDB_STATEMENT_TYPE_CALL:
+        return ENGINE_ROWS;
+    case DUCKDB_STATEMENT_TYPE_CREATE:
+        return ENGINE_NOTHING;
+    default:
+        if (!columns || has_only_column(columns, "Count", TYPE_INT64))
+            return ENGINE_COUNT;
+        return has_only_column(columns, "Success", TYPE_BOOLEAN) ? ENGINE_NOTHING : ENGINE_ROWS;
+    }
+}
+
+static enum status prepare(struct engine_statement *statement, const char *sql, struct steps steps,
+                           struct error *err) {
+    struct engine_connection *connection = statement->connection;
+    if (steps.count == 0) {
+        const char *message = duckdb_extract_statements_error(steps.handle);
+        return message ? failure_report(connection, message, err)
+                       : error_set(err, STATUS_SYNTAX, "there is no statement to prepare");
+    }
+    if (steps.count > 1) {
+        if (!(statement->expanding_sql = strdup(sql)))
+            return error_no_memory(err);
+        if (check_single(connection, statement->expanding_sql, err))
+            return error_status(err);
+    }
+    enum status status = prepare_step(statement, steps, 0, err);
+    /* Only a PIVOT starts by creating something: temporary types, which are harmless. */
+    if (!status && steps.count > 1 && step_is(statement, DUCKDB_STATEMENT_TYPE_CREATE))
+        status = run_prelude(statement, steps, NULL, NULL, err);
+    return status;
+}
+
+enum status engine_prepare(struct engine_connection *connection, const char *sql,
+                           struct engine_statement **out, struct error *err) {
+    if (connection_begin(connection, err))
+        return error_status(err);
+    struct engine_statement *statement = calloc(1, sizeof *statement);
+    if (!statement)
+        return error_no_memory(err);
+    statement->connection = connection;
+    struct arena arena = {0};
+    struct steps steps = steps_parse(connection, sql);
+    enum status status = prepare(statement, sql, steps, err);
+    if (!status)
+        status = describe_parameters(statement, &arena, err);
+    if (!status)
+        status = describe_columns(statement, &arena, err);
+    if (status) {
+        engine_statement_destroy(statement);
+    } else {
+        statement->answer = expected_answer(statement);
+        *out = statement;
+    }
+    duckdb_destroy_extracted(&steps.handle);
+    arena_free(&arena);
+    return status;
+}
+
+void engine_statement_destroy(struct engine_statement *statement) {
+    if (!statement)
+        return;
+    duckdb_destroy_prepare(&statement->handle);
+    schema_release(statement->parameters);
+    schema_release(statement->columns);
+    free(statement->expanding_sql);
+    free(statement);
+}
+
+enum engine_answer engine_statement_answer(const struct engine_statement *statement) {
+    return statement->answer;
+}
+
+struct schema *engine_statement_parameters(const struct engine_statement *statement) {
+    return statement->parameters;
+}
+
+struct schema *engine_statement_columns(const struct engine_statement *statement) {
+    return statement->columns;
+}
+
+enum status engine_execute(struct engine_statement *statement, const struct batch *parameters,
+                           struct engine_result **out, struct error *err) {
+    if (connection_begin(statement->connection, err))
+        return error_status(err);
+    if (statement->expanding_sql)
+        return execute_expanded(statement, parameters, out, err);
+    return execute_handle(statement, parameters, true, out, err);
+}
