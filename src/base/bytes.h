@@ -25,6 +25,13 @@ static inline size_t align_up(size_t size, size_t alignment) {
     return (size + alignment - 1) & ~(alignment - 1);
 }
 
+static inline bool ascii_is_space(uint8_t c) {
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+static inline bool ascii_is_digit(uint8_t c) {
+    return c >= '0' && c <= '9';
+}
+
 struct bytes {
     const uint8_t *data;
     size_t size;

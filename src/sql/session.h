@@ -105,6 +105,8 @@ MUST_CHECK enum status result_append(struct result *result, struct batch *batch,
 uint64_t result_rows(const struct result *result);
 /* The command's name as PostgreSQL tags it, without counts: "SELECT", "INSERT", "CREATE TABLE". */
 const char *result_command(const struct result *result);
+/* For DEALLOCATE, which the front end carries out: the name. Else NULL. Borrowed. */
+const char *result_subject(const struct result *result);
 /* Something that the user should be told, or NULL. Borrowed. */
 const char *result_notice(const struct result *result);
 /* Accepts NULL. */

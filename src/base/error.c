@@ -1,0 +1,101 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/utf8.h"
+
+/* Messages quote raw input and get cut short, and clients reject text that is not UTF-8. */
+static void mend_encoding(char *message) {
+    size_t size = strlen(message);
+    for (size_t at = 0; (at += utf8_valid_prefix(bytes_of(message + at, size - at))) < size;)
+        message[at] = '?';
+}
+
+/* Formats into a copy, because an argument may be the error's own message. */
+__attribute__((format(printf, 3, 0))) static void compose(struct error *err, const char *cause,
+                                                          const char *format, va_list arguments) {
+    char text[ERROR_MESSAGE_SIZE];
+    int size = vsnprintf(text, sizeof text, format, arguments);
+    if (cause && size >= 0 && (size_t)size < sizeof text)
+        (void)snprintf(text + size, sizeof text - (size_t)size, ": %s", cause);
+    mend_encoding(text);
+    memcpy(err->message, text, strlen(text) + 1);
+}
+
+void error_format(struct error *err, enum status status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    compose(err, NULL, format, arguments);
+    va_end(arguments);
+    err->status = status;
+}
+
+static enum status status_of_errno(int code) {
+    switch (code) {
+    case ENOSPC:
+    case EDQUOT:
+        return STATUS_DISK_FULL;
+    case ENOMEM:
+        return STATUS_NO_MEMORY;
+    case ENOENT:
+        return STATUS_NOT_FOUND;
+    case EEXIST:
+        return STATUS_EXISTS;
+    default:
+        return STATUS_IO;
+    }
+}
+
+void error_format_errno(struct error *err, int code, const char *format, ...) {
+    char scratch[128];
+    va_list arguments;
+    va_start(arguments, format);
+    compose(err, strerror_r(code, scratch, sizeof scratch), format, arguments);
+    va_end(arguments);
+    err->status = status_of_errno(code);
+}
+
+void error_format_prefix(struct error *err, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    compose(err, err->message, format, arguments);
+    va_end(arguments);
+}
+
+const char *status_name(enum status status) {
+    static const char *const names[] = {
+        [STATUS_OK] = "ok",
+        [STATUS_MALFORMED] = "malformed",
+        [STATUS_BAD_VALUE] = "bad_value",
+        [STATUS_INEXACT] = "inexact",
+        [STATUS_BAD_TYPE] = "bad_type",
+        [STATUS_NOT_NULL] = "not_null",
+        [STATUS_SYNTAX] = "syntax",
+        [STATUS_INVALID] = "invalid",
+        [STATUS_UNSUPPORTED] = "unsupported",
+        [STATUS_TOO_LARGE] = "too_large",
+        [STATUS_NO_CATALOG] = "no_catalog",
+        [STATUS_NO_TABLE] = "no_table",
+        [STATUS_NO_COLUMN] = "no_column",
+        [STATUS_NO_FUNCTION] = "no_function",
+        [STATUS_NOT_FOUND] = "not_found",
+        [STATUS_EXISTS] = "exists",
+        [STATUS_DIVISION_BY_ZERO] = "division_by_zero",
+        [STATUS_KEY_REUSED] = "key_reused",
+        [STATUS_ABORTED] = "aborted",
+        [STATUS_UNAUTHENTICATED] = "unauthenticated",
+        [STATUS_FORBIDDEN] = "forbidden",
+        [STATUS_CANCELLED] = "cancelled",
+        [STATUS_CONFLICT] = "conflict",
+        [STATUS_BUSY] = "busy",
+        [STATUS_UNAVAILABLE] = "unavailable",
+        [STATUS_NO_MEMORY] = "no_memory",
+        [STATUS_DISK_FULL] = "disk_full",
+        [STATUS_IO] = "io",
+        [STATUS_CORRUPT] = "corrupt",
+        [STATUS_INTERNAL] = "internal",
+    };
+    return names[status];
+}

@@ -1,0 +1,103 @@
+#include "columnar/batch.h"
+
+#include <stdlib.h>
+
+#define LARGEST_IN_ARENA ((size_t)256)
+#define SMALLEST_IN_BLOCK (128 * KIB)
+
+struct batch_holding {
+    void *owner;
+    void (*release)(void *owner);
+    struct batch_holding *next;
+};
+
+size_t array_size(const struct array *array) {
+    size_t size = array->length * type_width(array->type->id);
+    if (array->validity)
+        size += (array->length + 7) / 8;
+    enum layout layout = type_layout(array->type->id);
+    if (layout == LAYOUT_STRING || layout == LAYOUT_LIST)
+        size += (array->length + 1) * sizeof(int32_t);
+    if (layout == LAYOUT_STRING)
+        size += (size_t)array->offsets[array->length];
+    for (size_t i = 0; i < array->type->child_count; i++)
+        size += array_size(&array->children[i]);
+    return size;
+}
+
+size_t batch_size(const struct batch *batch) {
+    size_t size = 0;
+    for (size_t i = 0; i < batch->schema->count; i++)
+        size += array_size(&batch->columns[i]);
+    return size;
+}
+
+enum status batch_create(struct schema *schema, size_t rows, struct batch **out,
+                         struct error *err) {
+    struct batch *batch = malloc(sizeof *batch + schema->count * sizeof(struct array));
+    if (!batch)
+        return error_no_memory(err);
+    *batch = (struct batch){
+        .schema = schema_retain(schema),
+        .rows = rows,
+        .columns = (struct array *)(batch + 1),
+        .references = 1,
+    };
+    for (size_t i = 0; i < schema->count; i++)
+        batch->columns[i] = (struct array){.type = &schema->fields[i].type, .length = rows};
+    *out = batch;
+    return STATUS_OK;
+}
+
+struct batch *batch_retain(struct batch *batch) {
+    atomic_fetch_add_explicit(&batch->references, 1, memory_order_relaxed);
+    return batch;
+}
+
+void batch_release(struct batch *batch) {
+    if (!batch || atomic_fetch_sub_explicit(&batch->references, 1, memory_order_acq_rel) != 1)
+        return;
+    for (struct batch_holding *h = batch->holdings; h; h = h->next)
+        h->release(h->owner);
+    arena_free(&batch->arena);
+    schema_release(batch->schema);
+    free(batch);
+}
+
+bool batch_adopt(struct batch *batch, void *owner, void (*release)(void *owner)) {
+    struct batch_holding *holding = arena_alloc(&batch->arena, 1, sizeof *holding);
+    if (!holding) {
+        release(owner);
+        return false;
+    }
+    *holding = (struct batch_holding){owner, release, batch->holdings};
+    batch->holdings = holding;
+    return true;
+}
+
+static void release_block(void *block) {
+    block_release(block);
+}
+
+static void release_batch(void *batch) {
+    batch_release(batch);
+}
+
+bool batch_hold_block(struct batch *batch, struct block *block) {
+    return batch_adopt(batch, block_retain(block), release_block);
+}
+
+bool batch_hold_batch(struct batch *batch, struct batch *other) {
+    return batch_adopt(batch, batch_retain(other), release_batch);
+}
+
+void *batch_alloc(struct batch *batch, size_t size) {
+    if (size <= LARGEST_IN_ARENA)
+        return arena_alloc(&batch->arena, size, 1);
+    if (size < SMALLEST_IN_BLOCK) {
+        void *memory = malloc(size);
+        return memory && batch_adopt(batch, memory, free) ? memory : NULL;
+    }
+    struct block *block = block_create(size);
+    return block && batch_adopt(batch, block, release_block) ? block->data : NULL;
+}
