@@ -1,0 +1,24 @@
+/* A column chunk's minimum and maximum. Readers skip data by them, and DuckLake's range for a whole
+ * table goes wrong if one file lacks them, so they are always given and always hold. */
+#pragma once
+
+#include "formats/parquet/values.h"
+
+enum {
+    PQ_BOUND_SIZE = 64 /* a longer string's bound is shortened, where a short one exists */
+};
+
+/* Zero-initialise it. Failure sticks in the buffers. */
+struct pq_bounds {
+    bool any;
+    int64_t low, high;      /* numbers, as keys that order like them */
+    struct buffer min, max; /* byte arrays */
+};
+
+/* Leaves empty, usable bounds. */
+void pq_bounds_free(struct pq_bounds *bounds);
+void pq_bounds_add(struct pq_bounds *bounds, const struct pq_leaf *leaf,
+                   const struct pq_values *values);
+/* Appends a whole Statistics struct. Failure sticks in `out`. */
+void pq_bounds_write(struct pq_bounds *bounds, const struct pq_leaf *leaf, uint64_t null_count,
+                     struct buffer *out);

@@ -1,0 +1,192 @@
+/* A chunk starts with a dictionary if its first values suggest that one will pay, and keeps it
+ * until it fills. Without one, integers are deltas, strings are delta lengths followed by their
+ * bytes, and the rest is plain. */
+#include "formats/parquet/column.h"
+
+#include "formats/parquet/packing.h"
+
+enum {
+    DELTA_SAMPLE = 1025, /* the first value and whole blocks of deltas */
+    DICTIONARY_SAMPLE = 8192,
+    CHUNKS_AFTER_GIVING_UP = 3,
+};
+
+void pq_workspace_free(struct pq_workspace *workspace) {
+    parquet_row_group_destroy(workspace->group);
+    pq_shredder_free(&workspace->shredder);
+    pq_page_writer_free(&workspace->writer);
+    buffer_free(&workspace->integers);
+}
+
+void pq_column_free(struct pq_column *column) {
+    pq_bounds_free(&column->bounds);
+    pq_dictionary_free(&column->dictionary);
+}
+
+/* The bits that a value takes as a delta, found by encoding a sample in `scratch`. */
+static size_t delta_bits(const struct pq_values *values, struct buffer *scratch) {
+    size_t count = MIN(values->count, DELTA_SAMPLE);
+    pq_delta(scratch, values->data, count, values->width);
+    size_t bits = scratch->size * 8 / count;
+    scratch->size = 0;
+    return bits;
+}
+
+/* The most entries with which a dictionary would still beat the alternative. */
+static size_t entries_that_pay(const struct pq_leaf *leaf, const struct pq_values *values,
+                               bool is_whole_chunk, struct buffer *scratch) {
+    if (leaf->physical == PQ_BOOLEAN)
+        return 0;
+    size_t average_size = pq_values_bytes(values).size / values->count + 1;
+    size_t limit = MIN(PQ_DICTIONARY_MAX_ENTRIES, PQ_DICTIONARY_MAX_SIZE / average_size);
+    if (is_whole_chunk)
+        limit = MIN(limit, values->count / 2);
+    if (!pq_leaf_is_integer(leaf))
+        return limit;
+    /* An index must be narrower than a delta, and by more where the entries themselves weigh. */
+    size_t bits = delta_bits(values, scratch);
+    if (bits < 2)
+        return 0;
+    return bits > 24 ? limit : MIN(limit, (size_t)1 << MIN(bits - 1, 15));
+}
+
+/* Among n values drawn from N, about n * n / 2N are repeats. So a small sample tells whether the
+ * whole will fit, long before the dictionary has filled. */
+static bool likely_to_fit(const struct pq_dictionary *dictionary, size_t sampled) {
+    size_t repeats = sampled - dictionary->count;
+    return 2 * repeats * dictionary->limit >= sampled * dictionary->count;
+}
+
+static enum pq_lookup look_up(struct pq_column *column, const struct pq_values *values,
+                              uint32_t *indices) {
+    size_t sampled = column->entries_used == 0 ? MIN(values->count, DICTIONARY_SAMPLE) : 0;
+    enum pq_lookup result = pq_dictionary_lookup(&column->dictionary, values, 0, sampled, indices);
+    if (result != PQ_LOOKUP_DONE)
+        return result;
+    if (!likely_to_fit(&column->dictionary, sampled))
+        return PQ_LOOKUP_FULL;
+    return pq_dictionary_lookup(&column->dictionary, values, sampled, values->count, indices);
+}
+
+/* False if the page must be encoded otherwise. */
+static bool encode_indices(struct pq_column *column, struct pq_workspace *workspace,
+                           const struct pq_values *values) {
+    struct buffer *body = &workspace->writer.body;
+    uint32_t *indices = (void *)buffer_reserve(&workspace->integers, values->count * 4);
+    enum pq_lookup result = indices ? look_up(column, values, indices) : PQ_LOOKUP_NO_MEMORY;
+    if (result != PQ_LOOKUP_DONE) {
+        body->failed |= result == PQ_LOOKUP_NO_MEMORY;
+        column->dictionary_open = false;
+        column->chunks_without_dictionary = CHUNKS_AFTER_GIVING_UP;
+        return false;
+    }
+    column->entries_used = column->dictionary.count;
+    unsigned width = MAX(pq_bit_width(column->entries_used - 1), 1);
+    buffer_add_byte(body, (uint8_t)width);
+    pq_hybrid(body, indices, values->count, width);
+    return true;
+}
+
+static void encode_lengths(struct pq_workspace *workspace, const struct pq_values *values) {
+    int32_t *lengths = (void *)buffer_reserve(&workspace->integers, values->count * 4);
+    if (!lengths) {
+        workspace->writer.body.failed = true;
+        return;
+    }
+    for (size_t i = 0; i < values->count; i++)
+        lengths[i] = values->offsets[i + 1] - values->offsets[i];
+    pq_delta(&workspace->writer.body, lengths, values->count, sizeof *lengths);
+}
+
+static void encode_directly(const struct pq_leaf *leaf, struct pq_workspace *workspace,
+                            const struct pq_values *values, struct pq_page *page) {
+    struct buffer *body = &workspace->writer.body;
+    if (leaf->physical == PQ_BOOLEAN) {
+        pq_pack(body, (const void *)values->data, values->count, 1);
+        return;
+    }
+    if (pq_leaf_is_integer(leaf)) {
+        size_t start = body->size;
+        pq_delta(body, values->data, values->count, values->width);
+        if (body->size - start < values->count * values->width) {
+            page->encoding = PQ_DELTA_BINARY_PACKED;
+            return;
+        }
+        body->size = start;
+    } else if (leaf->physical == PQ_BYTE_ARRAY) {
+        encode_lengths(workspace, values);
+        page->encoding = PQ_DELTA_LENGTH_BYTE_ARRAY;
+    }
+    page->tail = pq_values_bytes(values);
+}
+
+static void start_chunk(struct pq_column *column, struct pq_workspace *workspace,
+                        const struct pq_values *values, bool is_whole_chunk) {
+    column->started = true;
+    if (column->chunks_without_dictionary > 0) {
+        column->chunks_without_dictionary--;
+        return;
+    }
+    column->dictionary.limit =
+        entries_that_pay(column->leaf, values, is_whole_chunk, &workspace->integers);
+    column->dictionary_open = column->dictionary.limit > 0;
+}
+
+enum status pq_column_add(struct pq_column *column, struct pq_workspace *workspace,
+                          struct pq_range rows, bool is_last, struct error *err) {
+    struct pq_values values;
+    enum status status = pq_shred_values(&workspace->shredder, column->leaf, rows, &values, err);
+    if (status)
+        return status;
+    struct pq_page page = {.encoding = PQ_PLAIN};
+    page.count = pq_shred_levels(&workspace->shredder, column->leaf, rows, values.count,
+                                 &workspace->writer.body);
+    if (values.count > 0) {
+        if (!column->started)
+            start_chunk(column, workspace, &values, is_last);
+        if (column->dictionary_open && encode_indices(column, workspace, &values)) {
+            page.encoding = PQ_RLE_DICTIONARY;
+        } else {
+            encode_directly(column->leaf, workspace, &values, &page);
+            pq_bounds_add(&column->bounds, column->leaf, &values);
+        }
+    }
+    struct pq_chunk *chunk = &workspace->group->chunks[column->index];
+    chunk->level_count += page.count;
+    chunk->value_count += values.count;
+    return pq_page_write(&workspace->writer, &page, &column->backoff, workspace->group, chunk, err);
+}
+
+static enum status write_dictionary(struct pq_column *column, struct pq_workspace *workspace,
+                                    struct pq_chunk *chunk, struct error *err) {
+    struct pq_values entries =
+        pq_dictionary_entries(&column->dictionary, column->entries_used, column->leaf->width);
+    pq_bounds_add(&column->bounds, column->leaf, &entries);
+    struct pq_page page = {.is_dictionary = true, .encoding = PQ_PLAIN, .count = entries.count};
+    if (column->leaf->physical == PQ_BYTE_ARRAY) {
+        for (size_t i = 0; i < entries.count; i++) {
+            struct bytes entry = pq_values_string(&entries, i);
+            buffer_add_le(&workspace->writer.body, entry.size, 4);
+            buffer_add_bytes(&workspace->writer.body, entry);
+        }
+    } else {
+        page.tail = pq_values_bytes(&entries);
+    }
+    struct pq_backoff always = {0};
+    return pq_page_write(&workspace->writer, &page, &always, workspace->group, chunk, err);
+}
+
+enum status pq_column_finish(struct pq_column *column, struct pq_workspace *workspace,
+                             struct error *err) {
+    struct pq_chunk *chunk = &workspace->group->chunks[column->index];
+    enum status status =
+        column->entries_used > 0 ? write_dictionary(column, workspace, chunk, err) : STATUS_OK;
+    if (status)
+        return status;
+    pq_bounds_write(&column->bounds, column->leaf, chunk->level_count - chunk->value_count,
+                    &chunk->statistics);
+    pq_column_free(column);
+    column->entries_used = 0;
+    column->started = column->dictionary_open = false;
+    return buffer_check(&chunk->statistics, err);
+}

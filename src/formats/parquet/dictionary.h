@@ -1,0 +1,34 @@
+/* The distinct values of a column chunk, numbered in no particular order. */
+#pragma once
+
+#include "formats/parquet/values.h"
+
+enum {
+    PQ_DICTIONARY_MAX_ENTRIES = 1 << 17
+};
+#define PQ_DICTIONARY_MAX_SIZE (2 * MIB)
+
+/* Zero-initialise it. Its memory comes from blocks, so a new one touches no fresh pages. */
+struct pq_dictionary {
+    size_t count, size; /* entries, and the bytes of their values */
+    size_t limit;       /* the caller's: at most PQ_DICTIONARY_MAX_ENTRIES */
+    size_t capacity;
+    unsigned slot_bits;
+    struct block *slots, *data, *offsets;
+};
+
+enum pq_lookup {
+    PQ_LOOKUP_DONE,
+    PQ_LOOKUP_FULL,
+    PQ_LOOKUP_NO_MEMORY,
+};
+
+/* Leaves an empty, usable dictionary. */
+void pq_dictionary_free(struct pq_dictionary *dictionary);
+/* Sets indices[i] for each i in [start, end), adding entries as needed. */
+enum pq_lookup pq_dictionary_lookup(struct pq_dictionary *dictionary,
+                                    const struct pq_values *values, size_t start, size_t end,
+                                    uint32_t *indices);
+/* The first `count` entries, of the leaf's width, until the next lookup. */
+struct pq_values pq_dictionary_entries(const struct pq_dictionary *dictionary, size_t count,
+                                       size_t width);

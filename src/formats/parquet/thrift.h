@@ -1,0 +1,50 @@
+/* Writes Thrift's compact protocol, which Parquet's metadata uses. Failure sticks in the buffer. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum thrift_type {
+    THRIFT_TRUE = 1,
+    THRIFT_FALSE = 2,
+    THRIFT_BYTE = 3,
+    THRIFT_I32 = 5,
+    THRIFT_I64 = 6,
+    THRIFT_BINARY = 8,
+    THRIFT_LIST = 9,
+    THRIFT_STRUCT = 12,
+};
+
+enum {
+    VARINT_MAX_SIZE = 10
+};
+
+static inline uint8_t *varint_put(uint8_t *out, uint64_t value) {
+    for (; value >= 0x80; value >>= 7)
+        *out++ = (uint8_t)(value | 0x80);
+    *out++ = (uint8_t)value;
+    return out;
+}
+
+static inline uint8_t *zigzag_put(uint8_t *out, int64_t value) {
+    return varint_put(out, (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0));
+}
+
+/* One struct being written, its fields in rising order. An element of a list starts as {out}. */
+struct thrift {
+    struct buffer *out;
+    int last_id;
+};
+
+void thrift_bool(struct thrift *t, int id, bool value);
+void thrift_byte(struct thrift *t, int id, uint8_t value);
+void thrift_i32(struct thrift *t, int id, int32_t value);
+void thrift_i64(struct thrift *t, int id, int64_t value);
+void thrift_binary(struct thrift *t, int id, struct bytes value);
+/* The elements follow. */
+void thrift_list(struct thrift *t, int id, enum thrift_type element, size_t count);
+void thrift_element_i32(struct thrift *t, int32_t value);
+void thrift_element_binary(struct thrift *t, struct bytes value);
+/* End the result before writing more of `t`. */
+struct thrift thrift_struct(struct thrift *t, int id);
+void thrift_empty_struct(struct thrift *t, int id);
+void thrift_end(struct thrift *t);

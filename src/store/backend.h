@@ -1,0 +1,31 @@
+/* What a kind of storage implements. Each call is as store.h describes it, with keys checked. */
+#pragma once
+
+#include "store/store.h"
+
+struct store_backend {
+    void (*close)(struct store *store);
+    void (*locate)(const struct store *store, const char *key, struct buffer *out);
+    enum status (*upload_begin)(struct store *store, const char *key, struct store_upload **out,
+                                struct error *err);
+    enum status (*upload_write)(struct store_upload *upload, const struct iovec *parts,
+                                size_t count, struct error *err);
+    enum status (*upload_finish)(struct store_upload *upload, struct error *err);
+    void (*upload_destroy)(struct store_upload *upload);
+    enum status (*list)(struct store *store, const char *prefix, struct buffer *keys,
+                        struct error *err);
+    enum status (*remove)(struct store *store, const char *key, struct error *err);
+    enum status (*abandon_uploads)(struct store *store, const char *prefix, struct error *err);
+};
+
+/* A backend embeds these in its own structs. */
+struct store {
+    const struct store_backend *backend;
+};
+
+struct store_upload {
+    const struct store_backend *backend;
+};
+
+MUST_CHECK enum status store_open_folder(const char *path, struct fs *fs, struct store **out,
+                                         struct error *err);

@@ -1,0 +1,224 @@
+/* Objects as files. An upload goes to a hidden file beside its place, and is synced and renamed. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/logging.h"
+#include "store/backend.h"
+
+#define PARTIAL_SUFFIX ".partial"
+
+struct folder {
+    struct store base;
+    struct fs *fs;
+    char *root; /* absolute and canonical */
+};
+
+struct folder_upload {
+    struct store_upload base;
+    struct fs *fs;
+    struct buffer parent, partial, path;
+    struct file *file;
+    uint64_t size;
+    const char *litter; /* what to remove if the upload is abandoned */
+};
+
+static struct folder *folder_of(const struct store *store) {
+    return CONTAINER_OF(store, struct folder, base);
+}
+
+static struct folder_upload *upload_of(struct store_upload *upload) {
+    return CONTAINER_OF(upload, struct folder_upload, base);
+}
+
+static void folder_close(struct store *store) {
+    free(folder_of(store)->root);
+    free(folder_of(store));
+}
+
+static void folder_locate(const struct store *store, const char *key, struct buffer *out) {
+    const char *root = folder_of(store)->root;
+    buffer_printf(out, "%s/%s", strcmp(root, "/") == 0 ? "" : root, key);
+}
+
+static void upload_destroy(struct store_upload *base) {
+    struct folder_upload *upload = upload_of(base);
+    struct error err;
+    file_close(upload->file);
+    if (upload->litter && fs_remove(upload->fs, upload->litter, &err))
+        logging_warning("upload_not_removed", "%s", err.message);
+    buffer_free(&upload->parent);
+    buffer_free(&upload->partial);
+    buffer_free(&upload->path);
+    free(upload);
+}
+
+static enum status create_partial(struct folder_upload *upload, struct error *err) {
+    const char *path = buffer_string(&upload->path), *slash = strrchr(path, '/');
+    if (!slash)
+        return error_no_memory(err);
+    buffer_add(&upload->parent, path, (size_t)MAX(slash - path, 1));
+    buffer_printf(&upload->partial, "%.*s/.%s" PARTIAL_SUFFIX, (int)(slash - path), path,
+                  slash + 1);
+    const char *parent = buffer_string(&upload->parent), *partial = buffer_string(&upload->partial);
+    if (upload->parent.failed || upload->partial.failed)
+        return error_no_memory(err);
+    enum status status = fs_make_folder(upload->fs, parent, err);
+    if (!status)
+        status = file_open(upload->fs, partial, FILE_WRITE | FILE_CREATE | FILE_SHARED,
+                           &upload->file, err);
+    if (!status)
+        upload->litter = partial;
+    return status;
+}
+
+static enum status upload_begin(struct store *store, const char *key, struct store_upload **out,
+                                struct error *err) {
+    struct folder_upload *upload = calloc(1, sizeof *upload);
+    if (!upload)
+        return error_no_memory(err);
+    upload->base.backend = store->backend;
+    upload->fs = folder_of(store)->fs;
+    folder_locate(store, key, &upload->path);
+    enum status status = create_partial(upload, err);
+    if (status)
+        upload_destroy(&upload->base);
+    else
+        *out = &upload->base;
+    return status;
+}
+
+static enum status upload_write(struct store_upload *base, const struct iovec *parts, size_t count,
+                                struct error *err) {
+    struct folder_upload *upload = upload_of(base);
+    enum status status = file_write(upload->file, upload->size, parts, count, err);
+    for (size_t i = 0; !status && i < count; i++)
+        upload->size += parts[i].iov_len;
+    return status;
+}
+
+static enum status upload_finish(struct store_upload *base, struct error *err) {
+    struct folder_upload *upload = upload_of(base);
+    const char *path = buffer_string(&upload->path);
+    enum status status = file_sync(upload->file, err);
+    if (!status)
+        status = fs_rename(upload->fs, buffer_string(&upload->partial), path, err);
+    if (status)
+        return status;
+    status = fs_sync_folder(upload->fs, buffer_string(&upload->parent), err);
+    upload->litter = status ? path : NULL;
+    return status;
+}
+
+/* A folder can be opened like a file, but not read. */
+static bool is_file(struct fs *fs, const char *path) {
+    struct file *file = NULL;
+    struct error ignored;
+    uint8_t byte;
+    enum status status = file_open(fs, path, FILE_READ, &file, &ignored);
+    if (!status)
+        status = file_read(file, 0, &byte, 1, &ignored);
+    file_close(file);
+    return status == STATUS_OK || status == STATUS_CORRUPT; /* which an empty file gives */
+}
+
+static bool is_partial(const char *name) {
+    const char *suffix = strrchr(name, '.');
+    return name[0] == '.' && strcmp(suffix, PARTIAL_SUFFIX) == 0;
+}
+
+/* Appends the keys of the objects, or else of the partial files, under the folder at `path`, which
+ * ends in '/' and whose key starts `key_at` bytes in. */
+static enum status find_files(struct fs *fs, struct buffer *path, size_t key_at, bool partial,
+                              struct buffer *keys, struct error *err) {
+    struct buffer names = {0};
+    size_t folder_size = path->size;
+    const char *folder = buffer_string(path);
+    enum status status = path->failed ? error_no_memory(err) : fs_list(fs, folder, &names, err);
+    for (struct reader r = reader_of(buffer_bytes(&names)); !status && r.left > 0 && !r.failed;) {
+        const char *name = read_string(&r);
+        if (name[0] == '.' && !is_partial(name))
+            continue;
+        path->size = folder_size;
+        buffer_add_string(path, name);
+        if (name[0] != '.' && !is_file(fs, buffer_string(path))) {
+            buffer_add_byte(path, '/');
+            status = find_files(fs, path, key_at, partial, keys, err);
+        } else if (is_partial(name) == partial) {
+            buffer_add(keys, path->data + key_at, path->size - key_at);
+            buffer_add_byte(keys, 0);
+        }
+    }
+    if (!status && (names.failed || path->failed || keys->failed))
+        status = error_no_memory(err);
+    buffer_free(&names);
+    return status == STATUS_NOT_FOUND ? STATUS_OK : status;
+}
+
+static enum status find_under(struct store *store, const char *prefix, bool partial,
+                              struct buffer *keys, struct error *err) {
+    struct buffer path = {0};
+    folder_locate(store, prefix, &path);
+    enum status status =
+        find_files(folder_of(store)->fs, &path, path.size - strlen(prefix), partial, keys, err);
+    buffer_free(&path);
+    return status;
+}
+
+static enum status folder_list(struct store *store, const char *prefix, struct buffer *keys,
+                               struct error *err) {
+    return find_under(store, prefix, false, keys, err);
+}
+
+static enum status folder_remove(struct store *store, const char *key, struct error *err) {
+    struct buffer path = {0};
+    folder_locate(store, key, &path);
+    if (!path.failed && path.data[path.size - 1] == '/')
+        path.size--;
+    const char *text = buffer_string(&path);
+    enum status status =
+        path.failed ? error_no_memory(err) : fs_remove(folder_of(store)->fs, text, err);
+    buffer_free(&path);
+    return status;
+}
+
+static enum status folder_abandon_uploads(struct store *store, const char *prefix,
+                                          struct error *err) {
+    struct buffer keys = {0};
+    enum status status = find_under(store, prefix, true, &keys, err);
+    for (struct reader r = reader_of(buffer_bytes(&keys)); !status && r.left > 0;)
+        status = folder_remove(store, read_string(&r), err);
+    buffer_free(&keys);
+    return status;
+}
+
+static const struct store_backend backend = {
+    .close = folder_close,
+    .locate = folder_locate,
+    .upload_begin = upload_begin,
+    .upload_write = upload_write,
+    .upload_finish = upload_finish,
+    .upload_destroy = upload_destroy,
+    .list = folder_list,
+    .remove = folder_remove,
+    .abandon_uploads = folder_abandon_uploads,
+};
+
+enum status store_open_folder(const char *path, struct fs *fs, struct store **out,
+                              struct error *err) {
+    enum status status = fs_make_folder(fs, path, err);
+    if (status)
+        return status;
+    char *root = realpath(path, NULL);
+    if (!root && errno == ENOENT && path[0] == '/') /* only `fs` need know the folder */
+        root = strdup(path);
+    if (!root)
+        return error_errno(err, errno, "resolving %s", path);
+    struct folder *folder = malloc(sizeof *folder);
+    if (!folder) {
+        free(root);
+        return error_no_memory(err);
+    }
+    *folder = (struct folder){{&backend}, fs, root};
+    *out = &folder->base;
+    return STATUS_OK;
+}

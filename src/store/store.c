@@ -1,0 +1,69 @@
+#include "store/backend.h"
+
+enum status store_open(const char *url, struct fs *fs, struct store **out, struct error *err) {
+    const char *scheme_end = strstr(url, "://");
+    if (scheme_end)
+        return error_set(err, STATUS_UNSUPPORTED, "%.*s:// storage is not supported: give a folder",
+                         (int)(scheme_end - url), url);
+    if (!*url)
+        return error_set(err, STATUS_INVALID, "the storage folder's name is empty");
+    return store_open_folder(url, fs, out, err);
+}
+
+void store_close(struct store *store) {
+    if (store)
+        store->backend->close(store);
+}
+
+void store_locate(const struct store *store, const char *key, struct buffer *out) {
+    store->backend->locate(store, key, out);
+}
+
+static bool is_prefix(const char *key) {
+    return *key && key[strlen(key) - 1] == '/';
+}
+
+/* A key has one spelling and cannot leave the store. Names that start with a dot are ours. */
+static enum status check_key(const char *key, bool as_prefix, struct error *err) {
+    if (!*key || *key == '/' || *key == '.' || strstr(key, "//") || strstr(key, "/.") ||
+        is_prefix(key) != as_prefix)
+        return error_set(err, STATUS_INVALID, "\"%s\" is not a valid storage %s", key,
+                         as_prefix ? "prefix" : "key");
+    return STATUS_OK;
+}
+
+enum status store_upload_begin(struct store *store, const char *key, struct store_upload **out,
+                               struct error *err) {
+    enum status status = check_key(key, false, err);
+    return status ? status : store->backend->upload_begin(store, key, out, err);
+}
+
+enum status store_upload_write(struct store_upload *upload, const struct iovec *parts, size_t count,
+                               struct error *err) {
+    return upload->backend->upload_write(upload, parts, count, err);
+}
+
+enum status store_upload_finish(struct store_upload *upload, struct error *err) {
+    return upload->backend->upload_finish(upload, err);
+}
+
+void store_upload_destroy(struct store_upload *upload) {
+    if (upload)
+        upload->backend->upload_destroy(upload);
+}
+
+enum status store_list(struct store *store, const char *prefix, struct buffer *keys,
+                       struct error *err) {
+    enum status status = check_key(prefix, true, err);
+    return status ? status : store->backend->list(store, prefix, keys, err);
+}
+
+enum status store_remove(struct store *store, const char *key, struct error *err) {
+    enum status status = check_key(key, is_prefix(key), err);
+    return status ? status : store->backend->remove(store, key, err);
+}
+
+enum status store_abandon_uploads(struct store *store, const char *prefix, struct error *err) {
+    enum status status = check_key(prefix, true, err);
+    return status ? status : store->backend->abandon_uploads(store, prefix, err);
+}
