@@ -9,8 +9,12 @@
 
 enum {
     CORES_PER_LOOP = 2,
-    MAX_DEFAULT_LOOPS = 8
+    MAX_DEFAULT_LOOPS = 8,
+    ROUNDS_PER_TURN = 4, /* of tasks posted by tasks, before the sockets are served again */
 };
+
+/* The loop whose posted tasks this thread is running, which will look for more unasked. */
+static _Thread_local struct net_loop *attentive;
 
 void net_post(struct net_loop *loop, struct task *task) {
     /* The task may run, and let the loop be destroyed, before the bell has been rung. */
@@ -19,18 +23,14 @@ void net_post(struct net_loop *loop, struct task *task) {
     do
         task->next = newest;
     while (!atomic_compare_exchange_weak(&loop->posted, &newest, task));
-    if (!newest)
+    if (!newest && attentive != loop)
         eventfd_write(loop->bell, 1);
     atomic_fetch_sub(&loop->posting, 1);
 }
 
-static void run_posted(uv_poll_t *poll, int status, int events) {
-    (void)status, (void)events;
-    struct net_loop *loop = CONTAINER_OF(poll, struct net_loop, bell_poll);
-    eventfd_t rings;
-    eventfd_read(loop->bell, &rings);
+static void run_oldest_first(struct task *newest) {
     struct task *oldest = NULL;
-    for (struct task *task = atomic_exchange(&loop->posted, NULL), *next; task; task = next) {
+    for (struct task *task = newest, *next; task; task = next) {
         next = task->next;
         task->next = oldest;
         oldest = task;
@@ -39,6 +39,19 @@ static void run_posted(uv_poll_t *poll, int status, int events) {
         next = task->next;
         task->run(task);
     }
+}
+
+static void run_posted(uv_poll_t *poll, int status, int events) {
+    (void)status, (void)events;
+    struct net_loop *loop = CONTAINER_OF(poll, struct net_loop, bell_poll);
+    eventfd_t rings;
+    eventfd_read(loop->bell, &rings);
+    attentive = loop;
+    for (int round = 0; round < ROUNDS_PER_TURN && atomic_load(&loop->posted); round++)
+        run_oldest_first(atomic_exchange(&loop->posted, NULL));
+    attentive = NULL;
+    if (atomic_load(&loop->posted))
+        eventfd_write(loop->bell, 1);
 }
 
 /* The bell is the last handle, so closing it ends uv_run. */
