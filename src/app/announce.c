@@ -1,0 +1,60 @@
+#include "app/announce.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "app/admin.h"
+#include "base/fs.h"
+#include "base/quote.h"
+
+enum status announce_to_programs(const struct data_folder *folder,
+                                 const struct endpoints *endpoints, struct error *err) {
+    struct buffer json = {0};
+    buffer_printf(&json, "{\"pid\": %d, \"address\": ", getpid());
+    quote_json(&json, bytes_of_string(endpoints->address));
+    buffer_printf(&json, ", \"pg_port\": %d, \"http_port\": %d}\n", endpoints->pg_port,
+                  endpoints->http_port);
+    enum status status = buffer_check(&json, err);
+    if (status == STATUS_OK)
+        status = fs_save(fs_system(), folder->announcement, buffer_bytes(&json), err);
+    buffer_free(&json);
+    return status;
+}
+
+/* Shell text that yields the password, for use between double quotes. */
+static void write_password(struct buffer *out, const char *path) {
+    if (access(path, F_OK) != 0) {
+        buffer_add_string(out, "$WEIR_ADMIN_PASSWORD");
+        return;
+    }
+    buffer_add_string(out, "$(cat '");
+    for (const char *c = path; *c; c++) {
+        if (*c == '\'')
+            buffer_add_string(out, "'\\'");
+        buffer_add(out, c, 1);
+    }
+    buffer_add_string(out, "')");
+}
+
+/* A client cannot connect to "every address". */
+static const char *reachable(const char *address) {
+    if (strcmp(address, "0.0.0.0") == 0)
+        return "127.0.0.1";
+    return strcmp(address, "::") == 0 ? "::1" : address;
+}
+
+void announce_to_people(const struct data_folder *folder, const struct endpoints *endpoints) {
+    const char *host = reachable(endpoints->address);
+    bool v6 = strchr(host, ':') != NULL;
+    struct buffer text = {0};
+    write_password(&text, folder->admin_password);
+    const char *password = buffer_string(&text);
+    printf("\nWeir is ready; Ctrl-C stops it. In another terminal, try:\n\n"
+           "  PGPASSWORD=\"%s\" psql -h %s -p %d -U " ADMIN_NAME " weir\n\n"
+           "  curl -u \"" ADMIN_NAME ":%s\" 'http://%s%s%s:%d/v1/query?database=weir'"
+           " -d 'SELECT 42 AS answer'\n\n",
+           password, host, endpoints->pg_port, password, v6 ? "[" : "", host, v6 ? "]" : "",
+           endpoints->http_port);
+    fflush(stdout);
+    buffer_free(&text);
+}

@@ -1,0 +1,196 @@
+#include "app/config.h"
+
+#include <arpa/inet.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+#define FIELD(member) SETTING_FIELD(struct config, member)
+
+enum {
+    MAX_THREADS = 4096
+};
+
+/* Ten years: beyond any real need, and safe to add to a clock. */
+#define MAX_MILLIS UINT64_C(315360000000)
+#define MAX_MICROS (MAX_MILLIS * MICROS_PER_MILLI)
+
+static const struct setting table[] = {
+    {"config", SETTING_FILE, FIELD(file), "A YAML file of settings."},
+    {"data-dir", SETTING_TEXT, FIELD(data_dir), "Where the server keeps its state.", .form = "DIR"},
+    {"storage", SETTING_TEXT, FIELD(storage),
+     "Where Parquet files go; by default, lake/ in the data folder.", .form = "DIR"},
+    {"extension-dir", SETTING_TEXT, FIELD(extension_dir),
+     "Where DuckDB's extensions are; by default, those that came with the program.", .form = "DIR"},
+    {"admin-password", SETTING_TEXT, FIELD(admin_password),
+     "The password of admin, at the first start. Prefer the variable: flags show in ps."},
+    {"quickstart", SETTING_SWITCH, FIELD(quickstart),
+     "Take other ports if these are busy, and print psql and curl lines to try."},
+    {"log-level", SETTING_CHOICE, FIELD(log_level), "The least that is logged.",
+     .form = "debug|info|warning|error"},
+    {"log-format", SETTING_CHOICE, FIELD(log_format), "How lines on standard error are written.",
+     .form = "text|json"},
+    {"stop-timeout", SETTING_MILLIS, FIELD(stop_millis),
+     "How long a stop waits for requests in flight.", 0, MAX_MILLIS},
+
+    {"listen", SETTING_TEXT, FIELD(listen), "The IP address to serve on.", .form = "ADDRESS"},
+    {"allow-plaintext", SETTING_SWITCH, FIELD(allow_plaintext),
+     "Serve beyond loopback, although nothing is encrypted."},
+    {"pg-port", SETTING_COUNT, FIELD(pgwire.port), "The PostgreSQL port; 0 picks a free one.", 0,
+     UINT16_MAX, "PORT"},
+    {"http-port", SETTING_COUNT, FIELD(http.port), "The HTTP port; 0 picks a free one.", 0,
+     UINT16_MAX, "PORT"},
+    {"max-connections", SETTING_COUNT, FIELD(net.max_connections),
+     "Connections at once, over all ports.", 1, INT_MAX},
+    {"max-upload-size", SETTING_SIZE, FIELD(http.max_upload_size), "The largest ingest request.",
+     KIB},
+    {"max-batch-size", SETTING_SIZE, FIELD(http.max_batch_size), "The largest Arrow batch.", KIB,
+     GIB},
+    {"http-buffer-size", SETTING_SIZE, FIELD(http.buffer_size),
+     "Memory for request bodies, over all connections.", MIB},
+    {"http-header-timeout", SETTING_MILLIS, FIELD(http.header_millis),
+     "How long a request's headers may take to arrive.", 1, MAX_MILLIS},
+    {"http-idle-timeout", SETTING_MILLIS, FIELD(http.idle_millis),
+     "How long an HTTP client may send or read nothing.", 1, MAX_MILLIS},
+    {"pg-max-message-size", SETTING_SIZE, FIELD(pgwire.max_message_size),
+     "The largest PostgreSQL message, or row of COPY.", KIB, GIB},
+    {"pg-login-timeout", SETTING_MILLIS, FIELD(pgwire.login_timeout_millis),
+     "How long a PostgreSQL client may take to sign in.", 1, MAX_MILLIS},
+
+    {"log-memory", SETTING_SIZE, FIELD(log.memory_budget),
+     "Memory for recent rows; beyond it they are read from disk.", MIB},
+    {"log-disk", SETTING_SIZE, FIELD(log.disk_budget),
+     "Disk for the logs; beyond it writes wait for publication.", MIB},
+    {"log-segment-size", SETTING_SIZE, FIELD(log.segment_size), "The size of one file of a log.",
+     64 * KIB, GIB},
+    {"backpressure-timeout", SETTING_MICROS, FIELD(log.backpressure_wait),
+     "How long a write waits for room before it is told to retry.", 0, MAX_MICROS},
+    {"replay-size", SETTING_SIZE, FIELD(log.replay_size),
+     "How much of each catalog's log is kept after it is published."},
+    {"replay-age", SETTING_MICROS, FIELD(log.replay_age),
+     "How long a log is kept after it is published.", 0, MAX_MICROS},
+    {"publish-size", SETTING_SIZE, FIELD(lake.publish_size),
+     "Publish a stream once it has this much Parquet to write.", KIB},
+    {"publish-interval", SETTING_MICROS, FIELD(lake.publish_interval),
+     "Publish a stream once a row has waited this long.", 1000, MAX_MICROS},
+    {"idempotency-age", SETTING_MICROS, FIELD(lake.idempotency_age),
+     "How long an Idempotency-Key is remembered.", 1000, MAX_MICROS},
+    {"idempotency-memory", SETTING_SIZE, FIELD(lake.idempotency_budget),
+     "Memory for each catalog's keys; beyond it the oldest go early.", KIB},
+
+    {"query-memory", SETTING_SIZE, FIELD(engine.memory_limit),
+     "Memory for each user's queries; beyond it they spill to disk.", 32 * MIB},
+    {"query-threads", SETTING_COUNT, FIELD(engine.threads),
+     "Threads for each user's queries; 0 is one for each core.", 0, MAX_THREADS},
+    {"query-workers", SETTING_COUNT, FIELD(query_workers), "Statements that may run at once.", 1,
+     MAX_THREADS},
+    {"ingest-workers", SETTING_COUNT, FIELD(ingest_workers),
+     "Threads that decode incoming rows; 0 is two for each core.", 0, MAX_THREADS},
+    {"event-loops", SETTING_COUNT, FIELD(net.loops),
+     "Threads that serve sockets; 0 picks a number from the cores.", 0, 64},
+};
+
+struct config config_defaults(void) {
+    return (struct config){
+        .data_dir = "weir-data",
+        .listen = "127.0.0.1",
+        .log_level = LOGGING_INFO,
+        .stop_millis = 10 * 1000,
+        .query_workers = 64,
+        .engine = {.memory_limit = 512 * MIB},
+        .log = log_config_defaults(),
+        .lake = lake_config_defaults(),
+        .net = {.max_connections = NET_DEFAULT_MAX_CONNECTIONS},
+        .http = {.port = 8080,
+                 .max_upload_size = HTTP_DEFAULT_MAX_UPLOAD_SIZE,
+                 .max_batch_size = HTTP_DEFAULT_MAX_BATCH_SIZE,
+                 .buffer_size = HTTP_DEFAULT_BUFFER_SIZE,
+                 .header_millis = HTTP_DEFAULT_HEADER_MILLIS,
+                 .idle_millis = HTTP_DEFAULT_IDLE_MILLIS},
+        .pgwire = {.port = 5432, .max_message_size = 64 * MIB, .login_timeout_millis = 30 * 1000},
+    };
+}
+
+struct settings config_settings(struct config *config) {
+    return (struct settings){table, COUNT_OF(table), config, &config->arena};
+}
+
+static enum status check_address(const struct config *config, struct error *err) {
+    struct in_addr v4;
+    struct in6_addr v6;
+    bool loopback;
+    if (strcmp(config->listen, "localhost") == 0)
+        loopback = true;
+    else if (inet_pton(AF_INET, config->listen, &v4) == 1)
+        loopback = ntohl(v4.s_addr) >> 24 == 127;
+    else if (inet_pton(AF_INET6, config->listen, &v6) == 1)
+        loopback = IN6_IS_ADDR_LOOPBACK(&v6);
+    else
+        return error_set(err, STATUS_INVALID,
+                         "--listen: \"%s\" is not an IP address such as 127.0.0.1 or ::1; ports "
+                         "are set with --pg-port and --http-port",
+                         config->listen);
+    if (!loopback && !config->allow_plaintext)
+        return error_set(err, STATUS_INVALID,
+                         "--listen %s would carry rows and passwords beyond this machine "
+                         "unencrypted: add --allow-plaintext if the network is trusted",
+                         config->listen);
+    return STATUS_OK;
+}
+
+static enum status check_agreement(const struct config *config, struct error *err) {
+    if (config->pgwire.port != 0 && config->pgwire.port == config->http.port)
+        return error_set(err, STATUS_INVALID, "--pg-port and --http-port are both %d: change one",
+                         config->http.port);
+    if (config->log.disk_budget < 2 * config->log.segment_size)
+        return error_set(
+            err, STATUS_INVALID,
+            "--log-disk must hold two segments: raise it, or lower --log-segment-size");
+    return check_address(config, err);
+}
+
+static bool has_extensions(const char *folder) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/ducklake.duckdb_extension", folder);
+    return access(path, R_OK) == 0;
+}
+
+/* An installed program has them in ../lib/weir; one that runs where it was built, in .deps. */
+static enum status find_extensions(struct config *config, struct error *err) {
+    char program[PATH_MAX], installed[PATH_MAX], canonical[PATH_MAX];
+    const char *folder = config->extension_dir;
+    if (!folder && realpath("/proc/self/exe", program)) {
+        snprintf(installed, sizeof installed, "%s/../lib/weir", dirname(program));
+        folder = has_extensions(installed) ? installed : NULL;
+    }
+    if (!folder)
+        folder = WEIR_BUILD_EXTENSION_DIR;
+    if (!has_extensions(folder) || !realpath(folder, canonical))
+        return error_set(err, STATUS_NOT_FOUND,
+                         "there is no ducklake.duckdb_extension in %s: set --extension-dir to the "
+                         "folder that has it",
+                         folder);
+    config->engine.extension_folder = arena_string(&config->arena, bytes_of_string(canonical));
+    return config->engine.extension_folder ? STATUS_OK : error_no_memory(err);
+}
+
+enum status config_load(struct config *config, char *const *arguments, char *const *environment,
+                        struct error *err) {
+    struct settings settings = config_settings(config);
+    if (settings_load(&settings, arguments, environment, err) != STATUS_OK ||
+        check_agreement(config, err) != STATUS_OK)
+        return error_status(err);
+    if (config->engine.threads == 0)
+        config->engine.threads = pool_cpu_count();
+    if (config->ingest_workers == 0)
+        config->ingest_workers = 2 * pool_cpu_count();
+    return find_extensions(config, err);
+}
+
+void config_free(struct config *config) {
+    arena_free(&config->arena);
+}

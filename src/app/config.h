@@ -1,0 +1,38 @@
+/* The settings of `weir serve`. docs/settings.md describes each. One thread. */
+#pragma once
+
+#include "base/logging.h"
+#include "base/settings.h"
+#include "protocols/http/http.h"
+#include "protocols/pgwire/pgwire.h"
+
+enum log_format {
+    LOG_FORMAT_TEXT,
+    LOG_FORMAT_JSON
+};
+
+/* The services' own structs hold their limits; the server fills in their pointers. */
+struct config {
+    const char *file, *data_dir, *storage, *extension_dir;
+    const char *listen, *admin_password;
+    bool allow_plaintext, quickstart;
+    enum logging_level log_level;
+    enum log_format log_format;
+    uint64_t stop_millis;
+    size_t query_workers, ingest_workers;
+    struct engine_config engine; /* each user's */
+    struct log_config log;
+    struct lake_config lake;
+    struct net_config net;
+    struct http_config http;
+    struct pgwire_config pgwire;
+    struct arena arena; /* holds the text */
+};
+
+struct config config_defaults(void);
+/* The table of settings, over `config`. */
+struct settings config_settings(struct config *config);
+/* Applies the flags, the environment and the file, then checks that they agree with each other. */
+MUST_CHECK enum status config_load(struct config *config, char *const *arguments,
+                                   char *const *environment, struct error *err);
+void config_free(struct config *config);

@@ -1,0 +1,29 @@
+/* The folder that holds a server's state, and the lock that keeps a second server out of it.
+ * docs/settings.md lists what is inside. One thread. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+
+/* Absolute, canonical paths. */
+struct data_folder {
+    const char *root;
+    const char *catalogs, *users, *temp;  /* folders, which exist */
+    const char *lake;                     /* the default storage */
+    const char *control, *admin_password; /* files */
+    const char *announcement;             /* server.json, which exists while a server is ready */
+    int lock;
+    struct arena arena;
+};
+
+/* Makes the folder if need be, locks it, checks its format, and clears what the last server left
+ * that was only temporary. */
+MUST_CHECK enum status data_folder_open(const char *path, struct data_folder **out,
+                                        struct error *err);
+/* Accepts NULL. */
+void data_folder_close(struct data_folder *folder);
+
+/* Users' SQL may read the storage folder, so it must not overlap the server's private files.
+ * `storage` is canonical. */
+MUST_CHECK enum status data_folder_check_storage(const struct data_folder *folder,
+                                                 const char *storage, struct error *err);

@@ -1,0 +1,116 @@
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "app/server.h"
+
+enum {
+    EXIT_USAGE = 2
+};
+
+static const char usage[] =
+    "Weir takes in streams of rows, durably, and publishes them to DuckLake.\n"
+    "\n"
+    "Usage:\n"
+    "  weir serve [SETTINGS]   Run the server; --help lists the settings\n"
+    "  weir --version\n";
+
+static bool asks_for_help(const char *argument) {
+    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+static int describe_serve(void) {
+    struct config config = config_defaults();
+    struct settings settings = config_settings(&config);
+    struct buffer text = {0};
+    settings_describe(&settings, &text);
+    printf("Usage: weir serve [SETTINGS]\n\n"
+           "A setting such as --data-dir may also be given as the variable WEIR_DATA_DIR or, in\n"
+           "the --config file, as the key data_dir. They win in that order.\n\n%s",
+           buffer_string(&text));
+    buffer_free(&text);
+    return EXIT_SUCCESS;
+}
+
+/* Before any thread exists. The event loops raise the limit on open files themselves. */
+static void prepare_process(const sigset_t *stop_signals) {
+    /* Threads inherit the mask, which leaves these to sigwait. One sent during recovery waits. */
+    pthread_sigmask(SIG_BLOCK, stop_signals, NULL);
+    /* A closed socket or an oversized file should fail the write, not end the process. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+#ifdef __GLIBC__
+    /* Buffers of a few MiB come and go with each batch. By default each would be mapped afresh,
+     * and faulting its pages in costs more than filling them. Fewer arenas strand less of it. */
+    mallopt(M_MMAP_THRESHOLD, 16 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+    mallopt(M_ARENA_MAX, (int)(2 * pool_cpu_count()));
+#endif
+}
+
+static void wait_for_stop(const sigset_t *stop_signals) {
+    int received = 0;
+    sigwait(stop_signals, &received);
+    logging_info("stopping", "got %s: finishing requests, then publishing",
+                 received == SIGINT ? "SIGINT (another one ends the server at once)" : "SIGTERM");
+    /* Ending at once loses nothing acknowledged. Not so for SIGTERM, which supervisors repeat. */
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
+}
+
+static int run(const struct config *config) {
+    sigset_t stop_signals;
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGINT);
+    prepare_process(&stop_signals);
+    logging_configure(config->log_level, config->log_format == LOG_FORMAT_JSON);
+
+    struct server *server;
+    struct error err;
+    if (server_start(config, &server, &err) != STATUS_OK) {
+        logging_error("start_failed", "%s", err.message);
+        return EXIT_FAILURE;
+    }
+    wait_for_stop(&stop_signals);
+    server_stop(server);
+    logging_info("stopped", "stopped cleanly");
+    return EXIT_SUCCESS;
+}
+
+static int serve(char **arguments) {
+    for (char **argument = arguments; *argument; argument++)
+        if (asks_for_help(*argument))
+            return describe_serve();
+    int code = EXIT_USAGE;
+    struct error err;
+    struct config config = config_defaults();
+    if (config_load(&config, arguments, environ, &err) == STATUS_OK)
+        code = run(&config);
+    else
+        fprintf(stderr, "weir serve: %s\n", err.message);
+    config_free(&config);
+    return code;
+}
+
+int main(int count, char **arguments) {
+    const char *command = count > 1 ? arguments[1] : "";
+    if (strcmp(command, "serve") == 0)
+        return serve(arguments + 2);
+    if (strcmp(command, "--version") == 0) {
+        puts("weir " WEIR_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (asks_for_help(command)) {
+        fputs(usage, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (count > 1)
+        fprintf(stderr, "weir: unknown command \"%s\"\n\n", command);
+    fputs(usage, stderr);
+    return EXIT_USAGE;
+}

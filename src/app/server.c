@@ -1,0 +1,207 @@
+#include "app/server.h"
+
+#include <stdlib.h>
+
+#include "app/admin.h"
+#include "app/announce.h"
+#include "base/block.h"
+
+enum {
+    NEARBY_PORTS = 10 /* tried after a busy one, so that a restart tends to get the same */
+};
+
+/* In the order of starting; they stop in reverse. */
+struct server {
+    const struct config *config;
+    struct data_folder *folder;
+    struct control *control;
+    struct auth *auth;
+    struct user admin;
+    struct store *store;
+    struct buffer storage_folder;
+    struct log_service *logs;
+    struct lake_service *lakes;
+    struct sql_service *sql;
+    struct net *net;
+    struct pool *query_pool, *ingest_pool;
+    struct http *http;
+    struct pgwire *pgwire;
+};
+
+static enum status start_accounts(struct server *server, struct error *err) {
+    const struct data_folder *folder = server->folder;
+    if (control_open(folder->control, &server->control, err) != STATUS_OK ||
+        auth_create(server->control, &server->auth, err) != STATUS_OK)
+        return error_status(err);
+    return admin_ensure(server->control, server->auth, server->config->admin_password,
+                        folder->admin_password, &server->admin, err);
+}
+
+static enum status start_storage(struct server *server, struct error *err) {
+    const char *url = server->config->storage ? server->config->storage : server->folder->lake;
+    if (store_open(url, fs_system(), &server->store, err) != STATUS_OK)
+        return error_prefix(err, "--storage");
+    store_locate(server->store, "", &server->storage_folder);
+    const char *located = buffer_string(&server->storage_folder);
+    if (buffer_check(&server->storage_folder, err) != STATUS_OK ||
+        data_folder_check_storage(server->folder, located, err) != STATUS_OK)
+        return error_prefix(err, "--storage");
+    return STATUS_OK;
+}
+
+static enum status start_catalogs(struct server *server, struct error *err) {
+    struct engine_config engine = server->config->engine;
+    engine.temp_folder = server->folder->temp;
+
+    struct log_config log = server->config->log;
+    log.fs = fs_system();
+    if (log_service_create(&log, &server->logs, err) != STATUS_OK)
+        return error_status(err);
+
+    struct lake_config lake = server->config->lake;
+    lake.fs = fs_system();
+    lake.folder = server->folder->catalogs;
+    lake.store = server->store;
+    lake.logs = server->logs;
+    lake.engine.extension_folder = engine.extension_folder;
+    lake.engine.temp_folder = engine.temp_folder;
+    if (lake_service_create(&lake, &server->lakes, err) != STATUS_OK)
+        return error_status(err);
+
+    struct sql_config sql = {
+        .fs = fs_system(),
+        .control = server->control,
+        .lakes = server->lakes,
+        .engine = engine,
+        .users_folder = server->folder->users,
+        .catalogs_folder = server->folder->catalogs,
+        .storage_folder = buffer_string(&server->storage_folder),
+    };
+    if (sql_service_create(&sql, &server->sql, err) != STATUS_OK)
+        return error_status(err);
+    return sql_service_welcome(server->sql, &server->admin, err);
+}
+
+static enum status listen_http(struct server *server, uint16_t port, struct error *err) {
+    struct http_config http = server->config->http;
+    http.net = server->net;
+    http.address = server->config->listen;
+    http.port = port;
+    http.service = server->sql;
+    http.auth = server->auth;
+    http.query_pool = server->query_pool;
+    http.ingest_pool = server->ingest_pool;
+    return http_start(&http, &server->http, err);
+}
+
+static enum status listen_pgwire(struct server *server, uint16_t port, struct error *err) {
+    struct pgwire_config pgwire = server->config->pgwire;
+    pgwire.net = server->net;
+    pgwire.address = server->config->listen;
+    pgwire.port = port;
+    pgwire.sql = server->sql;
+    pgwire.auth = server->auth;
+    pgwire.query_pool = server->query_pool;
+    pgwire.ingest_pool = server->ingest_pool;
+    return pgwire_start(&pgwire, &server->pgwire, err);
+}
+
+typedef enum status listen_function(struct server *server, uint16_t port, struct error *err);
+
+static enum status open_port(struct server *server, listen_function *listen_on, uint16_t port,
+                             const char *flag, struct error *err) {
+    enum status status = listen_on(server, port, err);
+    if (status == STATUS_EXISTS && !server->config->quickstart)
+        return error_set(err, STATUS_EXISTS,
+                         "port %d on %s is in use: stop the program that has it, or choose another "
+                         "with %s",
+                         port, server->config->listen, flag);
+    for (int step = 1; status == STATUS_EXISTS && step <= NEARBY_PORTS; step++)
+        status = listen_on(server, (uint16_t)MIN(port + step, UINT16_MAX), err);
+    if (status == STATUS_EXISTS)
+        status = listen_on(server, 0, err);
+    return status == STATUS_OK ? status : error_prefix(err, "--listen and %s", flag);
+}
+
+static enum status start_front_ends(struct server *server, struct error *err) {
+    const struct config *config = server->config;
+    if (net_create(&config->net, &server->net, err) != STATUS_OK ||
+        pool_create("weir-query", config->query_workers, &server->query_pool, err) != STATUS_OK ||
+        pool_create("weir-ingest", config->ingest_workers, &server->ingest_pool, err) !=
+            STATUS_OK ||
+        open_port(server, listen_http, config->http.port, "--http-port", err) != STATUS_OK)
+        return error_status(err);
+    return open_port(server, listen_pgwire, config->pgwire.port, "--pg-port", err);
+}
+
+static void announce(struct server *server) {
+    struct endpoints endpoints = {server->config->listen, pgwire_port(server->pgwire),
+                                  http_port(server->http)};
+    http_set_ready(server->http, true);
+    logging_info("ready", "Weir %s serves %s on %s: PostgreSQL on port %d, HTTP on port %d",
+                 WEIR_VERSION, server->folder->root, endpoints.address, endpoints.pg_port,
+                 endpoints.http_port);
+    if (server->config->quickstart)
+        announce_to_people(server->folder, &endpoints);
+    /* On a full disk the server is still of use, not least for dropping something. */
+    struct error err;
+    if (announce_to_programs(server->folder, &endpoints, &err) != STATUS_OK)
+        logging_warning("announce_failed", "%s", err.message);
+}
+
+enum status server_start(const struct config *config, struct server **out, struct error *err) {
+    struct server *server = calloc(1, sizeof *server);
+    if (!server)
+        return error_no_memory(err);
+    server->config = config;
+    enum status status = data_folder_open(config->data_dir, &server->folder, err);
+    if (status != STATUS_OK)
+        status = error_prefix(err, "--data-dir");
+    if (status != STATUS_OK || start_storage(server, err) != STATUS_OK ||
+        start_accounts(server, err) != STATUS_OK || start_catalogs(server, err) != STATUS_OK ||
+        start_front_ends(server, err) != STATUS_OK) {
+        server_stop(server);
+        return error_status(err);
+    }
+    announce(server);
+    *out = server;
+    return STATUS_OK;
+}
+
+static void stop_front_ends(struct server *server) {
+    /* Both are told before either is waited for, so that they share one grace period. */
+    if (server->http) {
+        http_set_ready(server->http, false);
+        http_stop(server->http, server->config->stop_millis);
+    }
+    if (server->pgwire)
+        pgwire_stop(server->pgwire, server->config->stop_millis);
+    pgwire_destroy(server->pgwire);
+    http_destroy(server->http);
+    if (server->ingest_pool)
+        pool_destroy(server->ingest_pool);
+    if (server->query_pool)
+        pool_destroy(server->query_pool);
+    net_destroy(server->net);
+}
+
+void server_stop(struct server *server) {
+    if (!server)
+        return;
+    struct error err;
+    if (server->folder && fs_remove(fs_system(), server->folder->announcement, &err) != STATUS_OK)
+        logging_warning("announce_failed", "%s", err.message);
+    stop_front_ends(server);
+    sql_service_destroy(server->sql);
+    lake_service_destroy(server->lakes);
+    if (server->logs)
+        log_service_destroy(server->logs);
+    auth_destroy(server->auth);
+    control_close(server->control);
+    buffer_free(&server->storage_folder);
+    if (server->store)
+        store_close(server->store);
+    data_folder_close(server->folder);
+    block_trim();
+    free(server);
+}
