@@ -1,12 +1,42 @@
-/* Table functions whose rows come from a callback. */
+/* What all our table functions need, and those whose rows come from a callback. */
 #include <stdlib.h>
 
-#include "engine/feed.h"
+#include "engine/internal.h"
+
+enum status function_declare(duckdb_bind_info info, const struct field *columns, size_t count,
+                             struct error *err) {
+    for (size_t i = 0; i < count; i++) {
+        duckdb_logical_type logical = type_to_duckdb(&columns[i].type);
+        if (!logical)
+            return error_no_memory(err);
+        duckdb_bind_add_result_column(info, columns[i].name, logical);
+        duckdb_destroy_logical_type(&logical);
+    }
+    return STATUS_OK;
+}
+
+enum status function_register(struct engine *engine, const char *name,
+                              duckdb_table_function function, struct error *err) {
+    struct engine_connection *connection = NULL;
+    duckdb_table_function_set_name(function, name);
+    enum status status = engine_connect(engine, NULL, &connection, err);
+    if (!status && duckdb_register_table_function(connection->handle, function) != DuckDBSuccess)
+        status = error_set(err, STATUS_INTERNAL, "DuckDB refuses the table function %s", name);
+    engine_disconnect(connection);
+    duckdb_destroy_table_function(&function);
+    return status;
+}
 
 struct registration {
     struct engine *engine;
     const struct engine_function *function;
     struct schema *schema;
+};
+
+/* One execution. */
+struct feed {
+    struct batch *batch;
+    size_t next_row;
 };
 
 static void destroy_registration(void *data) {
@@ -15,8 +45,9 @@ static void destroy_registration(void *data) {
     free(registration);
 }
 
-static void destroy_feed(void *feed) {
-    feed_replace(feed, NULL);
+static void destroy_feed(void *data) {
+    struct feed *feed = data;
+    batch_release(feed->batch);
     free(feed);
 }
 
@@ -30,7 +61,8 @@ static void bind(duckdb_bind_info info) {
     duckdb_bind_set_bind_data(info, connection, NULL);
     if (!connection)
         duckdb_bind_set_error(info, "this function cannot be called from inside an extension");
-    else if (feed_declare(info, registration->schema->fields, registration->schema->count, &err))
+    else if (function_declare(info, registration->schema->fields, registration->schema->count,
+                              &err))
         duckdb_bind_set_error(info, failure_remember(connection, &err));
 }
 
@@ -48,12 +80,22 @@ static void start(duckdb_init_info info) {
         duckdb_init_set_error(info, failure_remember(connection, &err));
 }
 
+static enum status feed_chunk(struct feed *feed, duckdb_data_chunk chunk, struct error *err) {
+    size_t count = MIN(feed->batch->rows - feed->next_row, duckdb_vector_size());
+    for (size_t i = 0; i < feed->batch->schema->count; i++)
+        if (!fill_vector(duckdb_data_chunk_get_vector(chunk, i), &feed->batch->columns[i],
+                         feed->next_row, count))
+            return error_no_memory(err);
+    feed->next_row += count;
+    duckdb_data_chunk_set_size(chunk, count);
+    return STATUS_OK;
+}
+
 static void produce(duckdb_function_info info, duckdb_data_chunk chunk) {
-    struct feed *feed = duckdb_function_get_init_data(info);
+    struct engine_connection *connection = duckdb_function_get_bind_data(info);
     struct error err;
-    if (!feed_is_empty(feed) && feed_chunk(feed, chunk, &err))
-        duckdb_function_set_error(info,
-                                  failure_remember(duckdb_function_get_bind_data(info), &err));
+    if (feed_chunk(duckdb_function_get_init_data(info), chunk, &err))
+        duckdb_function_set_error(info, failure_remember(connection, &err));
 }
 
 enum status engine_add_function(struct engine *engine, const struct engine_function *function,
@@ -71,5 +113,5 @@ enum status engine_add_function(struct engine *engine, const struct engine_funct
     duckdb_table_function_set_bind(made, bind);
     duckdb_table_function_set_init(made, start);
     duckdb_table_function_set_function(made, produce);
-    return feed_register(engine, function->name, made, err);
+    return function_register(engine, function->name, made, err);
 }

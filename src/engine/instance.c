@@ -145,12 +145,6 @@ bool engine_is_broken(const struct engine *engine) {
     return atomic_load(&engine->broken);
 }
 
-static uint64_t take_client_id(duckdb_client_context client) {
-    uint64_t id = duckdb_client_context_get_connection_id(client);
-    duckdb_destroy_client_context(&client);
-    return id;
-}
-
 /* The link to the connection with this id, or the NULL that ends its bucket. Under the mutex. */
 static struct engine_connection **find_link(struct engine *engine, uint64_t id) {
     struct engine_connection **link = &engine->connections[id % CONNECTION_BUCKETS];
@@ -168,9 +162,8 @@ enum status engine_connect(struct engine *engine, void *context, struct engine_c
         free(connection);
         return error_set(err, STATUS_UNAVAILABLE, "the query engine takes no more connections");
     }
-    duckdb_client_context client = NULL;
-    duckdb_connection_get_client_context(connection->handle, &client);
-    connection->id = take_client_id(client);
+    duckdb_connection_get_client_context(connection->handle, &connection->client);
+    connection->id = duckdb_client_context_get_connection_id(connection->client);
     connection->engine = engine;
     connection->context = context;
     pthread_mutex_lock(&engine->mutex);
@@ -183,9 +176,13 @@ enum status engine_connect(struct engine *engine, void *context, struct engine_c
 void engine_disconnect(struct engine_connection *connection) {
     if (!connection)
         return;
-    assert(!connection->streaming);
+    assert(!connection->streaming && !connection->reader);
     struct engine *engine = connection->engine;
+    duckdb_destroy_catalog(&connection->catalog);
+    duckdb_destroy_client_context(&connection->client);
     duckdb_disconnect(&connection->handle);
+    if (connection->kept)
+        connection->release_kept(connection->kept);
     pthread_mutex_lock(&engine->mutex);
     *find_link(engine, connection->id) = connection->next;
     pthread_mutex_unlock(&engine->mutex);
@@ -195,7 +192,8 @@ void engine_disconnect(struct engine_connection *connection) {
 
 struct engine_connection *connection_of_client(struct engine *engine,
                                                duckdb_client_context client) {
-    uint64_t id = take_client_id(client);
+    uint64_t id = duckdb_client_context_get_connection_id(client);
+    duckdb_destroy_client_context(&client);
     pthread_mutex_lock(&engine->mutex);
     struct engine_connection *connection = *find_link(engine, id);
     pthread_mutex_unlock(&engine->mutex);

@@ -4,7 +4,7 @@
 #include <duckdb.h>
 #include <pthread.h>
 
-#include "engine/engine.h"
+#include "engine/streams.h"
 
 enum {
     CONNECTION_BUCKETS = 256
@@ -21,6 +21,7 @@ struct engine {
 struct engine_connection {
     struct engine *engine;
     duckdb_connection handle;
+    duckdb_client_context client;
     uint64_t id; /* DuckDB's */
     void *context;
     atomic_bool interrupted;
@@ -28,6 +29,17 @@ struct engine_connection {
     /* DuckDB keeps only the text of a callback's failure, so the rest waits here. */
     struct error *callback_error;
     struct engine_connection *next;
+
+    /* For streams.h. */
+    struct engine_reader *reader;
+    bool preparing;
+    uint64_t executions;
+    struct buffer scans; /* those of the latest binding */
+    uint64_t scans_closed;
+    struct arena scratch;
+    duckdb_catalog catalog;
+    void *kept;
+    void (*release_kept)(void *kept);
 };
 
 /* ---- instance.c ---- */
@@ -86,9 +98,25 @@ MUST_CHECK bool fill_vector(duckdb_vector vector, const struct array *source, si
 /* For the caller to destroy; NULL when memory is exhausted. */
 duckdb_value value_of(const struct array *source, size_t row);
 
+/* ---- function.c ---- */
+
+MUST_CHECK enum status function_declare(duckdb_bind_info info, const struct field *columns,
+                                        size_t count, struct error *err);
+/* Takes `function`. */
+MUST_CHECK enum status function_register(struct engine *engine, const char *name,
+                                         duckdb_table_function function, struct error *err);
+
+/* ---- scan.c and view.c ---- */
+
+MUST_CHECK enum status scan_register(struct engine *engine, struct error *err);
+/* Only while no query runs. */
+void scans_close(struct engine_connection *connection);
+/* Comes after anything is run: lets go of what was kept for a transaction that has ended. */
+void connection_settle(struct engine_connection *connection);
+
 /* ---- result.c ---- */
 
-/* Comes before anything is run: refuses if interrupted, and cuts off the open result. */
+/* Comes before anything is bound: refuses if interrupted, and cuts off the open result. */
 MUST_CHECK enum status connection_begin(struct engine_connection *connection, struct error *err);
 /* Makes DuckDB let go of an unfinished query, which it otherwise keeps until the next one. */
 void connection_abandon(struct engine_connection *connection);

@@ -34,6 +34,8 @@ void connection_abandon(struct engine_connection *connection) {
 enum status connection_begin(struct engine_connection *connection, struct error *err) {
     if (connection->streaming)
         connection_abandon(connection);
+    scans_close(connection);
+    connection->executions++;
     failure_forget(connection);
     return check_interrupt(connection, err);
 }
@@ -144,6 +146,7 @@ static enum status run(struct engine_connection *connection, const char *sql, du
         status = failure_report(connection, duckdb_result_error(out), err);
         duckdb_destroy_result(out);
     }
+    connection_settle(connection);
     return status;
 }
 

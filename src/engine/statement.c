@@ -57,8 +57,11 @@ static enum status prepare_step(struct engine_statement *statement, struct steps
                                 size_t index, struct error *err) {
     struct engine_connection *connection = statement->connection;
     duckdb_destroy_prepare(&statement->handle);
-    if (duckdb_prepare_extracted_statement(connection->handle, steps.handle, index,
-                                           &statement->handle) != DuckDBSuccess)
+    connection->preparing = true;
+    duckdb_state state = duckdb_prepare_extracted_statement(connection->handle, steps.handle, index,
+                                                            &statement->handle);
+    connection->preparing = false;
+    if (state != DuckDBSuccess)
         return failure_report(connection, duckdb_prepare_error(statement->handle), err);
     return STATUS_OK;
 }
@@ -85,7 +88,9 @@ static enum status execute_handle(struct engine_statement *statement, const stru
                                   bool stream, struct engine_result **out, struct error *err) {
     struct engine_connection *connection = statement->connection;
     duckdb_pending_result pending = NULL;
-    enum status status = bind_parameters(statement, values, err);
+    enum status status = connection_begin(connection, err);
+    if (!status)
+        status = bind_parameters(statement, values, err);
     if (status)
         return status;
     if ((stream ? duckdb_pending_prepared_streaming(statement->handle, &pending)
@@ -100,6 +105,7 @@ static enum status execute_handle(struct engine_statement *statement, const stru
         status = result_wrap(connection, &handle, out, err);
     }
     duckdb_destroy_pending(&pending);
+    connection_settle(connection);
     return status;
 }
 
@@ -293,9 +299,9 @@ struct schema *engine_statement_columns(const struct engine_statement *statement
 
 enum status engine_execute(struct engine_statement *statement, const struct batch *parameters,
                            struct engine_result **out, struct error *err) {
+    if (!statement->expanding_sql)
+        return execute_handle(statement, parameters, true, out, err);
     if (connection_begin(statement->connection, err))
         return error_status(err);
-    if (statement->expanding_sql)
-        return execute_expanded(statement, parameters, out, err);
-    return execute_handle(statement, parameters, true, out, err);
+    return execute_expanded(statement, parameters, out, err);
 }

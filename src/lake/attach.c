@@ -22,7 +22,8 @@ static void write_start(struct buffer *sql, const char *metadata_path, const cha
 void attach_write(struct buffer *sql, const char *metadata_path, const char *name,
                   enum attach_mode mode) {
     write_start(sql, metadata_path, name, false);
-    buffer_add_string(sql, mode == ATTACH_READ_ONLY ? ", READ_ONLY)" : ")");
+    buffer_add_string(sql, mode == ATTACH_HIDDEN ? ", HIDDEN true" : "");
+    buffer_add_string(sql, mode == ATTACH_READ_WRITE ? ")" : ", READ_ONLY)");
 }
 
 void attach_write_publisher(struct buffer *sql, const char *metadata_path, const char *name,

@@ -15,7 +15,8 @@
 
 enum attach_mode {
     ATTACH_READ_ONLY,
-    ATTACH_READ_WRITE
+    ATTACH_READ_WRITE,
+    ATTACH_HIDDEN /* read-only, and left out of listings such as information_schema */
 };
 
 /* Appends a statement that attaches an existing lake, given its lake_metadata_path, as `name`. */

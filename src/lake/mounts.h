@@ -20,7 +20,11 @@ MUST_CHECK enum status mounts_update(struct mounts *mounts, struct lake *const *
 /* What makes one statement exact. Begin it before the statement is prepared or executed, and end it
  * after the result is destroyed; one at a time for each connection. The statement then sees each
  * row that was acknowledged before it began exactly once, each write whole or not at all, and the
- * rows staged in `own` (may be NULL). */
+ * rows staged in `own` (may be NULL) by the time that its execution starts.
+ *
+ * Only the catalogs that the statement names are touched. Inside a DuckDB transaction their logs
+ * stay pinned until it ends, and it must end after a statement has failed: looking for a misspelled
+ * name takes a snapshot of every lake, ahead of any pin. */
 struct reading;
 
 MUST_CHECK enum status reading_begin(struct mounts *mounts, struct engine_connection *connection,

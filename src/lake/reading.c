@@ -1,0 +1,214 @@
+/* What a stream's view stands for in one statement. For each catalog that the statement names, and
+ * no other, these happen in order while it is bound:
+ *
+ *  1. The log is pinned, which keeps every row that was unpublished then.
+ *  2. The lake's snapshot is taken. It holds at least the rows that the pin does not: none is lost.
+ *  3. The log's durable end is read, once for all of the catalog's tables. It is past every row of
+ *     the snapshot, so each commit is seen whole or not at all.
+ *
+ * Rows published between 1 and 2 are on both sides. The progress recorded in the snapshot says
+ * which they are, and the scan leaves them out. */
+#include <stdlib.h>
+
+#include "base/quote.h"
+#include "lake/attach.h"
+#include "lake/mounted.h"
+
+/* One catalog. Its pin lasts as long as the snapshot: to the end of DuckDB's transaction. */
+struct hold {
+    uint64_t number; /* of its mount */
+    struct lake *lake;
+    struct log_pin *pin;
+    uint64_t phase;     /* lake_commit_phase before the pin */
+    uint64_t execution; /* the one that `end` was read for */
+    struct log_position end;
+    struct hold *next;
+};
+
+struct reading {
+    struct engine_reader reader;
+    struct mounts *mounts;
+    struct engine_connection *connection;
+    struct append *own;
+    struct hold *holds;
+};
+
+static void release_holds(void *first) {
+    for (struct hold *hold = first, *next; hold; hold = next) {
+        next = hold->next;
+        log_unpin(hold->pin);
+        lake_release(hold->lake);
+        free(hold);
+    }
+}
+
+static enum status catalog_is_gone(const struct engine_view *view, struct error *err) {
+    return error_set(err, STATUS_NO_CATALOG, "the catalog of table \"%s\" has been dropped",
+                     view->name);
+}
+
+static enum status table_is_gone(const struct engine_view *view, struct error *err) {
+    return error_set(err, STATUS_NO_TABLE, "table \"%s\" has been dropped", view->name);
+}
+
+static enum status take_hold(struct reading *reading, const struct engine_view *view,
+                             struct hold **out, struct error *err) {
+    for (*out = reading->holds; *out; *out = (*out)->next)
+        if ((*out)->number == view->catalog)
+            return STATUS_OK;
+    struct hold *hold = calloc(1, sizeof *hold);
+    if (!hold)
+        return error_no_memory(err);
+    hold->number = view->catalog;
+    hold->lake = mounts_find(reading->mounts, view->catalog);
+    enum status status =
+        hold->lake && lake_is_streaming(hold->lake) ? STATUS_OK : catalog_is_gone(view, err);
+    if (!status) {
+        status = log_pin(lake_log(hold->lake), &hold->pin, err);
+    }
+    if (status) {
+        release_holds(hold);
+        return status;
+    }
+    hold->next = reading->holds;
+    *out = reading->holds = hold;
+    return STATUS_OK;
+}
+
+/* The view was made before the snapshot. If its table is still there afterwards, then that is the
+ * table which the snapshot knows by the name, and not a successor. */
+static enum status find_table(struct lake *lake, const struct engine_view *view,
+                              struct lake_table **out, struct error *err) {
+    struct lake_table *table = NULL;
+    if (lake_find_table(lake, view->schema_name, view->name, &table, err))
+        return error_status(err);
+    if (table->id != view->table) {
+        lake_table_release(table);
+        return table_is_gone(view, err);
+    }
+    *out = table;
+    return STATUS_OK;
+}
+
+static void write_select(struct buffer *sql, const char *marker, const struct lake_table *table) {
+    buffer_printf(sql, "SELECT %s", marker);
+    for (size_t i = 0; i < table->columns->count; i++) {
+        buffer_add_string(sql, i > 0 || *marker ? ", " : "");
+        quote_sql_name(sql, table->columns->fields[i].name);
+    }
+    buffer_add_string(sql, " FROM ");
+}
+
+static void write_published(struct buffer *sql, const char *marker, const char *hidden,
+                            const struct lake_table *table) {
+    write_select(sql, marker, table);
+    buffer_printf(sql, "%s.", hidden);
+    quote_sql_name(sql, table->schema_name);
+    buffer_add_byte(sql, '.');
+    quote_sql_name(sql, table->name);
+}
+
+enum status reading_describe(struct engine_connection *connection, const struct lake_table *table,
+                             struct buffer *sql, struct error *err) {
+    write_select(sql, "", table);
+    return engine_write_scan(connection, sql, table->columns, NULL, err);
+}
+
+/* Whether a publication may have committed between the pin and now. */
+static bool may_overlap(const struct hold *hold) {
+    return hold->pin != NULL;
+}
+
+static enum status write_rows(struct reading *reading, const struct hold *hold, const char *hidden,
+                              const struct lake_table *table, struct buffer *sql,
+                              struct error *err) {
+    bool own = reading->own && append_lake(reading->own) == hold->lake;
+    struct log_scan_options options = {.table = table->id,
+                                       .schema = table->columns,
+                                       .end = hold->end,
+                                       .pending = own ? append_write(reading->own) : NULL};
+    struct log_scan *scan = NULL;
+    if (log_scan_open(hold->pin, &options, &scan, err))
+        return error_status(err);
+    /* Without a union DuckLake answers count, min and max from its metadata. */
+    if (log_scan_count(scan) == 0) {
+        log_scan_close(scan);
+        write_published(sql, "", hidden, table);
+        return STATUS_OK;
+    }
+    /* DuckDB reads a union's first column even for count(*), so that one is made to cost nothing.
+     */
+    write_select(sql, "", table);
+    buffer_add_byte(sql, '(');
+    write_published(sql, "true AS " ENGINE_MARKER_COLUMN, hidden, table);
+    buffer_add_string(sql, " UNION ALL ");
+    write_select(sql, ENGINE_MARKER_COLUMN, table);
+    if (engine_write_scan(reading->connection, sql, table->columns, scan, err))
+        return error_status(err);
+    /* Reading the progress costs as much as the rest of a small query. */
+    if (may_overlap(hold)) {
+        buffer_add_string(sql, " WHERE " ENGINE_OFFSET_COLUMN " >= ");
+        attach_write_next_offset(sql, hidden, table->id);
+    }
+    buffer_add_byte(sql, ')');
+    return STATUS_OK;
+}
+
+static enum status expand_columns(struct reading *reading, const struct engine_view *view,
+                                  struct buffer *sql, struct error *err) {
+    struct lake *lake = mounts_find(reading->mounts, view->catalog);
+    struct lake_table *table = NULL;
+    enum status status = lake ? find_table(lake, view, &table, err) : catalog_is_gone(view, err);
+    if (!status)
+        status = reading_describe(reading->connection, table, sql, err);
+    lake_table_release(table);
+    lake_release(lake);
+    return status;
+}
+
+static enum status expand(struct engine_reader *reader, const struct engine_view *view,
+                          uint64_t execution, struct buffer *sql, struct error *err) {
+    struct reading *reading = CONTAINER_OF(reader, struct reading, reader);
+    if (execution == 0)
+        return expand_columns(reading, view, sql, err);
+    char hidden[HIDDEN_NAME_SIZE];
+    mounts_hidden_name(view->catalog, hidden);
+    struct hold *hold = NULL;
+    if (take_hold(reading, view, &hold, err))
+        return error_status(err);
+    if (!engine_look_up(reading->connection, hidden, view->schema_name, view->name))
+        return table_is_gone(view, err);
+    if (hold->execution != execution) {
+        hold->execution = execution;
+        hold->end = log_end(lake_log(hold->lake));
+    }
+    struct lake_table *table = NULL;
+    enum status status = find_table(hold->lake, view, &table, err);
+    if (!status)
+        status = write_rows(reading, hold, hidden, table, sql, err);
+    lake_table_release(table);
+    return status;
+}
+
+enum status reading_begin(struct mounts *mounts, struct engine_connection *connection,
+                          struct append *own, struct reading **out, struct error *err) {
+    struct reading *reading = malloc(sizeof *reading);
+    if (!reading)
+        return error_no_memory(err);
+    *reading = (struct reading){.reader = {expand},
+                                .mounts = mounts,
+                                .connection = connection,
+                                .own = own,
+                                .holds = engine_reclaim(connection)};
+    engine_set_reader(connection, &reading->reader);
+    *out = reading;
+    return STATUS_OK;
+}
+
+void reading_end(struct reading *reading) {
+    if (!reading)
+        return;
+    engine_set_reader(reading->connection, NULL);
+    engine_keep(reading->connection, reading->holds, release_holds);
+    free(reading);
+}
