@@ -1,5 +1,6 @@
 #include "base/settings.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -51,7 +52,7 @@ static const struct kind {
 
 /* A number too large for 64 bits comes out as UINT64_MAX, which no setting allows. */
 static bool parse_number(const struct kind *kind, const char *text, uint64_t *out) {
-    if (!isdigit((unsigned char)text[0]))
+    if (!ascii_is_digit((uint8_t)text[0]))
         return false;
     char *rest;
     uint64_t number = strtoull(text, &rest, 10);
@@ -87,6 +88,7 @@ static uint64_t most_of(const struct setting *setting) {
 
 /* The index-th word of "a|b|c", or an empty one. */
 static struct bytes choice_at(const char *words, uint64_t index) {
+    assert(words);
     for (; index > 0 && *words; index--) {
         words += strcspn(words, "|");
         words += *words == '|';
