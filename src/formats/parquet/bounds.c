@@ -178,23 +178,16 @@ static bool shorten_max(struct buffer *max, bool is_text) {
     return true;
 }
 
-void pq_bounds_write(struct pq_bounds *bounds, const struct pq_leaf *leaf, uint64_t null_count,
-                     struct buffer *out) {
-    struct thrift statistics = {out};
-    thrift_i64(&statistics, 3, (int64_t)null_count);
-    if (bounds->any) {
-        bool min_exact = true, max_exact = true;
-        if (leaf->physical == PQ_BYTE_ARRAY) {
-            min_exact = shorten_min(&bounds->min, leaf->type->id != TYPE_BLOB);
-            max_exact = shorten_max(&bounds->max, leaf->type->id != TYPE_BLOB);
-        } else if (!pq_leaf_is_bytes(leaf)) {
-            min_exact = max_exact = settle_numbers(bounds, leaf);
-        }
-        thrift_binary(&statistics, 5, buffer_bytes(&bounds->max));
-        thrift_binary(&statistics, 6, buffer_bytes(&bounds->min));
-        thrift_bool(&statistics, 7, max_exact);
-        thrift_bool(&statistics, 8, min_exact);
+enum status pq_bounds_settle(struct pq_bounds *bounds, const struct pq_leaf *leaf,
+                             struct pq_statistics *out, struct error *err) {
+    *out = (struct pq_statistics){.any = bounds->any, .min_exact = true, .max_exact = true};
+    if (bounds->any && leaf->physical == PQ_BYTE_ARRAY) {
+        out->min_exact = shorten_min(&bounds->min, leaf->type->id != TYPE_BLOB);
+        out->max_exact = shorten_max(&bounds->max, leaf->type->id != TYPE_BLOB);
+    } else if (bounds->any && !pq_leaf_is_bytes(leaf)) {
+        out->min_exact = out->max_exact = settle_numbers(bounds, leaf);
     }
-    thrift_end(&statistics);
-    out->failed |= bounds->min.failed || bounds->max.failed;
+    out->min = buffer_bytes(&bounds->min);
+    out->max = buffer_bytes(&bounds->max);
+    return bounds->min.failed || bounds->max.failed ? error_no_memory(err) : STATUS_OK;
 }

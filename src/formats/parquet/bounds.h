@@ -19,6 +19,13 @@ struct pq_bounds {
 void pq_bounds_free(struct pq_bounds *bounds);
 void pq_bounds_add(struct pq_bounds *bounds, const struct pq_leaf *leaf,
                    const struct pq_values *values);
-/* Appends a whole Statistics struct. Failure sticks in `out`. */
-void pq_bounds_write(struct pq_bounds *bounds, const struct pq_leaf *leaf, uint64_t null_count,
-                     struct buffer *out);
+
+/* Bounds as the footer has them. */
+struct pq_statistics {
+    bool any, min_exact, max_exact;
+    struct bytes min, max;
+};
+
+/* Once, after the last add. `out` borrows from the bounds. */
+MUST_CHECK enum status pq_bounds_settle(struct pq_bounds *bounds, const struct pq_leaf *leaf,
+                                        struct pq_statistics *out, struct error *err);

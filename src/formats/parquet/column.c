@@ -19,7 +19,6 @@ void pq_workspace_free(struct pq_workspace *workspace) {
 }
 
 void pq_column_free(struct pq_column *column) {
-    pq_bounds_free(&column->bounds);
     pq_dictionary_free(&column->dictionary);
 }
 
@@ -138,6 +137,7 @@ enum status pq_column_add(struct pq_column *column, struct pq_workspace *workspa
     enum status status = pq_shred_values(&workspace->shredder, column->leaf, rows, &values, err);
     if (status)
         return status;
+    struct pq_chunk *chunk = &workspace->group->chunks[column->index];
     struct pq_page page = {.encoding = PQ_PLAIN};
     page.count = pq_shred_levels(&workspace->shredder, column->leaf, rows, values.count,
                                  &workspace->writer.body);
@@ -148,12 +148,11 @@ enum status pq_column_add(struct pq_column *column, struct pq_workspace *workspa
             page.encoding = PQ_RLE_DICTIONARY;
         } else {
             encode_directly(column->leaf, workspace, &values, &page);
-            pq_bounds_add(&column->bounds, column->leaf, &values);
+            pq_bounds_add(&chunk->bounds, column->leaf, &values);
         }
     }
-    struct pq_chunk *chunk = &workspace->group->chunks[column->index];
-    chunk->level_count += page.count;
-    chunk->value_count += values.count;
+    chunk->summary.level_count += page.count;
+    chunk->summary.value_count += values.count;
     return pq_page_write(&workspace->writer, &page, &column->backoff, workspace->group, chunk, err);
 }
 
@@ -161,7 +160,7 @@ static enum status write_dictionary(struct pq_column *column, struct pq_workspac
                                     struct pq_chunk *chunk, struct error *err) {
     struct pq_values entries =
         pq_dictionary_entries(&column->dictionary, column->entries_used, column->leaf->width);
-    pq_bounds_add(&column->bounds, column->leaf, &entries);
+    pq_bounds_add(&chunk->bounds, column->leaf, &entries);
     struct pq_page page = {.is_dictionary = true, .encoding = PQ_PLAIN, .count = entries.count};
     if (column->leaf->physical == PQ_BYTE_ARRAY) {
         for (size_t i = 0; i < entries.count; i++) {
@@ -183,10 +182,9 @@ enum status pq_column_finish(struct pq_column *column, struct pq_workspace *work
         column->entries_used > 0 ? write_dictionary(column, workspace, chunk, err) : STATUS_OK;
     if (status)
         return status;
-    pq_bounds_write(&column->bounds, column->leaf, chunk->level_count - chunk->value_count,
-                    &chunk->statistics);
+    chunk->summary.dictionary_size = chunk->dictionary.iov_len;
     pq_column_free(column);
     column->entries_used = 0;
     column->started = column->dictionary_open = false;
-    return buffer_check(&chunk->statistics, err);
+    return pq_bounds_settle(&chunk->bounds, column->leaf, &chunk->summary.statistics, err);
 }

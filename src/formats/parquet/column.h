@@ -1,7 +1,6 @@
 /* Encodes one leaf, a page at a time, choosing the encoding from the data. */
 #pragma once
 
-#include "formats/parquet/bounds.h"
 #include "formats/parquet/dictionary.h"
 #include "formats/parquet/page.h"
 
@@ -19,7 +18,6 @@ void pq_workspace_free(struct pq_workspace *workspace);
 struct pq_column {
     const struct pq_leaf *leaf;
     size_t index; /* among the leaves */
-    struct pq_bounds bounds;
     struct pq_dictionary dictionary;
     size_t entries_used; /* by the pages written so far */
     bool started, dictionary_open;

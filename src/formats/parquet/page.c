@@ -111,8 +111,8 @@ enum status pq_page_write(struct pq_page_writer *writer, const struct pq_page *p
         chunk->dictionary = stored;
     else
         buffer_add(&chunk->pages, &stored, sizeof stored);
-    chunk->size += stored.iov_len;
-    chunk->uncompressed_size += header->size + size;
-    chunk->encodings |= 1u << page->encoding | 1u << PQ_RLE;
+    chunk->summary.size += stored.iov_len;
+    chunk->summary.uncompressed_size += header->size + size;
+    chunk->summary.encodings |= 1u << page->encoding | 1u << PQ_RLE;
     return buffer_check(&chunk->pages, err);
 }

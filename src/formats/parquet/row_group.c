@@ -18,7 +18,7 @@ void parquet_row_group_destroy(struct parquet_row_group *group) {
         return;
     for (size_t i = 0; i < group->chunk_count; i++) {
         buffer_free(&group->chunks[i].pages);
-        buffer_free(&group->chunks[i].statistics);
+        pq_bounds_free(&group->chunks[i].bounds);
     }
     struct block **blocks = (void *)group->blocks.data;
     for (size_t i = 0; i < group->blocks.size / sizeof *blocks; i++)
@@ -51,6 +51,6 @@ uint64_t parquet_row_group_rows(const struct parquet_row_group *group) {
 uint64_t parquet_row_group_size(const struct parquet_row_group *group) {
     uint64_t size = 0;
     for (size_t i = 0; i < group->chunk_count; i++)
-        size += group->chunks[i].size;
+        size += group->chunks[i].summary.size;
     return size;
 }

@@ -1,6 +1,7 @@
 /* An encoded row group: its pages, and what the footer must say about them. */
 #pragma once
 
+#include "formats/parquet/bounds.h"
 #include "formats/parquet/parquet.h"
 
 /* The numbers are parquet.thrift's. */
@@ -12,13 +13,19 @@ enum pq_encoding {
     PQ_RLE_DICTIONARY = 8,
 };
 
+/* What the footer says about a chunk. */
+struct pq_summary {
+    uint64_t level_count, value_count;
+    uint64_t size, uncompressed_size, dictionary_size;
+    unsigned encodings; /* a bit for each pq_encoding */
+    struct pq_statistics statistics;
+};
+
 struct pq_chunk {
     struct iovec dictionary; /* a page, or empty */
     struct buffer pages;     /* a struct iovec for each data page */
-    uint64_t level_count, value_count;
-    uint64_t size, uncompressed_size;
-    unsigned encodings;       /* a bit for each pq_encoding */
-    struct buffer statistics; /* in Thrift */
+    struct pq_bounds bounds;
+    struct pq_summary summary;
 };
 
 struct parquet_row_group {
