@@ -7,10 +7,10 @@
 
 /* Every line must end as the first one does. */
 enum line_ending {
-    ENDING_UNKNOWN,
-    ENDING_LF,
-    ENDING_CR,
-    ENDING_CRLF
+    EOL_UNKNOWN,
+    EOL_LF,
+    EOL_CR,
+    EOL_CRLF
 };
 
 struct copy_text_state {

@@ -248,7 +248,7 @@ static const uint8_t *find_line_end(struct copy_reader *reader, const uint8_t *a
 static enum status end_line(struct copy_reader *reader, struct bytes tail, enum line_ending ending,
                             struct error *err) {
     struct copy_text_state *state = &reader->text;
-    if (state->ending == ENDING_UNKNOWN)
+    if (state->ending == EOL_UNKNOWN)
         state->ending = ending;
     if (ending == state->ending)
         return read_line(reader, tail, err);
@@ -256,7 +256,7 @@ static enum status end_line(struct copy_reader *reader, struct bytes tail, enum 
         return error_status(err);
     return copy_refuse(reader, err, STATUS_MALFORMED,
                        "the line ends differently from the first; a %s within a value must be %s",
-                       ending == ENDING_LF ? "newline" : "carriage return",
+                       ending == EOL_LF ? "newline" : "carriage return",
                        is_csv(reader) ? "quoted" : "escaped");
 }
 
@@ -269,10 +269,10 @@ static enum status carry(struct copy_reader *reader, struct bytes start, struct 
 
 /* *at is just past a CR, and in the input. Passes over an LF that belongs to it. */
 static enum line_ending ending_after_cr(const struct copy_reader *reader, const uint8_t **at) {
-    if (**at != '\n' || reader->text.ending == ENDING_CR)
-        return ENDING_CR;
+    if (**at != '\n' || reader->text.ending == EOL_CR)
+        return EOL_CR;
     ++*at;
-    return ENDING_CRLF;
+    return EOL_CRLF;
 }
 
 enum status copy_text_feed(struct copy_reader *reader, struct bytes data, struct error *err) {
@@ -292,7 +292,7 @@ enum status copy_text_feed(struct copy_reader *reader, struct bytes data, struct
             return carry(reader, tail, err);
         }
         at = stop + 1;
-        if (end_line(reader, tail, *stop == '\n' ? ENDING_LF : ending_after_cr(reader, &at), err))
+        if (end_line(reader, tail, *stop == '\n' ? EOL_LF : ending_after_cr(reader, &at), err))
             return error_status(err);
     }
     return STATUS_OK;
@@ -301,7 +301,7 @@ enum status copy_text_feed(struct copy_reader *reader, struct bytes data, struct
 enum status copy_text_finish(struct copy_reader *reader, struct error *err) {
     struct copy_text_state *state = &reader->text;
     if (state->after_cr)
-        return end_line(reader, bytes_of("", 0), ENDING_CR, err);
+        return end_line(reader, bytes_of("", 0), EOL_CR, err);
     if (state->in_quotes)
         return copy_refuse(reader, err, STATUS_MALFORMED, "a quoted field never ends");
     if (reader->carried.size > 0)
