@@ -54,7 +54,7 @@ struct timetz {
 
 enum {
     TYPE_MAX_DEPTH = 32,
-    SCHEMA_MAX_FIELDS = 10000, /* nested ones included */
+    SCHEMA_MAX_FIELDS = 65535, /* nested ones included */
     DECIMAL_MAX_PRECISION = 38,
 };
 

@@ -1,0 +1,59 @@
+#include "sql/cell.h"
+
+#include "columnar/text.h"
+
+static bool at_cell_end(const struct parser *p) {
+    return p->token.kind == TOKEN_END || token_is(p->token, ",") || token_nesting(p->token) < 0;
+}
+
+static bool is_numeric(const struct type *type) {
+    return type->id >= TYPE_INT8 && type->id <= TYPE_DECIMAL;
+}
+
+/* PostgreSQL writes \x once, at the start, and DuckDB before each byte. */
+static bool has_inner_hex_escape(struct token string) {
+    return string.text.size > 2 && memmem(string.text.data + 2, string.text.size - 2, "\\x", 2);
+}
+
+static enum cell_kind take_simple(struct parser *p, const struct type *target, struct cell *cell) {
+    cell->negative =
+        is_numeric(target) && parser_peek(p).kind == TOKEN_NUMBER && parser_accept(p, "-");
+    if (at_cell_end(p) || token_nesting(p->token) > 0)
+        return CELL_EXPRESSION;
+    struct token token = cell->token = parser_take(p);
+    if (token.kind == TOKEN_PARAMETER)
+        return CELL_PARAMETER;
+    if (token.kind == TOKEN_NUMBER)
+        return is_numeric(target) ? CELL_LITERAL : CELL_EXPRESSION;
+    if (token.kind == TOKEN_STRING && target->id == TYPE_BLOB) {
+        /* Drivers add this cast, which DuckDB would take for one of its own spelling. */
+        (void)parser_accept(p, ":: bytea");
+        return has_inner_hex_escape(token) ? CELL_BLOB_LITERAL : CELL_LITERAL;
+    }
+    if (token.kind == TOKEN_STRING ||
+        (target->id == TYPE_BOOLEAN && TOKEN_IS_ANY(token, "TRUE", "FALSE")))
+        return CELL_LITERAL;
+    return token_is(token, "NULL")      ? CELL_NULL
+           : token_is(token, "DEFAULT") ? CELL_DEFAULT
+                                        : CELL_EXPRESSION;
+}
+
+struct cell cell_parse(struct parser *p, const struct type *target) {
+    const uint8_t *start = p->token.text.data;
+    if (at_cell_end(p))
+        parser_fail_expecting(p, "a value");
+    struct cell cell = {0};
+    cell.kind = take_simple(p, target, &cell);
+    for (; !at_cell_end(p); parser_skip(p))
+        cell.kind = CELL_EXPRESSION;
+    cell.text = parser_text_since(p, start);
+    return cell;
+}
+
+enum status cell_add_literal(const struct cell *cell, struct builder *out, struct buffer *scratch,
+                             struct error *err) {
+    scratch->size = 0;
+    buffer_add_string(scratch, cell->negative ? "-" : "");
+    token_decode(cell->token, scratch);
+    return scratch->failed ? error_no_memory(err) : text_parse(out, buffer_bytes(scratch), err);
+}

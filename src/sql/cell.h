@@ -1,0 +1,29 @@
+/* One value of a VALUES row. Literals and parameters convert without DuckDB, which keeps a small
+ * INSERT fast, and exact: DuckDB would first cast a whole column of VALUES to one type. */
+#pragma once
+
+#include "columnar/builder.h"
+#include "sql/parser.h"
+
+enum cell_kind {
+    CELL_DEFAULT,
+    CELL_NULL,
+    CELL_LITERAL,
+    CELL_PARAMETER,
+    CELL_BLOB_LITERAL, /* in DuckDB's spelling, so DuckDB must cast it */
+    CELL_EXPRESSION,
+};
+
+struct cell {
+    enum cell_kind kind;
+    struct bytes text;  /* as written */
+    struct token token; /* of a literal or parameter */
+    bool negative;
+};
+
+/* Takes a value for a column of type `target`, up to a comma, a closing bracket or the end. */
+struct cell cell_parse(struct parser *p, const struct type *target);
+
+/* For CELL_LITERAL; see text_parse. */
+MUST_CHECK enum status cell_add_literal(const struct cell *cell, struct builder *out,
+                                        struct buffer *scratch, struct error *err);

@@ -1,0 +1,82 @@
+/* What a statement asks for. Weir parses only as far as it must to route a statement, and leaves
+ * queries, expressions and column definitions to DuckDB. What it does not recognise is refused. */
+#pragma once
+
+#include "sql/copy_options.h"
+#include "sql/parser.h"
+
+enum command_kind {
+    COMMAND_EMPTY,
+    COMMAND_QUERY, /* DuckDB runs it, and it changes no table */
+
+    /* These have a `target`. DuckDB runs them as written unless it is in a streaming catalog. */
+    COMMAND_INSERT,
+    COMMAND_CREATE_TABLE,
+    COMMAND_DROP_TABLE,
+    COMMAND_CHANGE, /* any other write or DDL */
+
+    COMMAND_COPY_IN,
+    COMMAND_COPY_OUT,
+    COMMAND_CREATE_DATABASE,
+    COMMAND_DROP_DATABASE,
+    COMMAND_BEGIN,
+    COMMAND_COMMIT,
+    COMMAND_ROLLBACK,
+    COMMAND_FLUSH,
+    COMMAND_USE,
+    COMMAND_SET, /* and RESET, of a variable that variables.h knows */
+    COMMAND_SHOW,
+    COMMAND_DEALLOCATE,
+    COMMAND_DISCARD,
+    COMMAND_KIND_COUNT
+};
+
+enum insert_source {
+    INSERT_VALUES,
+    INSERT_DEFAULT_VALUES,
+    INSERT_QUERY
+};
+
+/* The columns of a FORCE_* option. */
+struct copy_columns {
+    bool all;
+    struct name_list list;
+};
+
+struct command {
+    enum command_kind kind;
+    const char *tag;
+    struct bytes text;
+    size_t parameter_count; /* the highest $n */
+
+    struct qualified_name target;
+    bool temporary, defines;    /* `defines`: it is DDL */
+    bool if_exists;             /* or IF NOT EXISTS, whichever applies */
+    const char *stream_refusal; /* what a streaming catalog cannot do of it, or NULL */
+
+    struct name_list columns; /* INSERT, COPY: empty for all */
+    /* CREATE TABLE: the definitions in their brackets. INSERT: the rows after VALUES, or a query.
+     * COPY out: a query. */
+    struct bytes body;
+    enum insert_source source;
+    bool by_name;
+
+    struct copy_options copy; /* without its flags, which need the table */
+    struct copy_columns force_quote, force_not_null, force_null;
+
+    const char *name;  /* of a database, a variable or a prepared statement; NULL for ALL */
+    const char *value; /* SET: NULL for the default */
+    bool read_only;    /* BEGIN */
+};
+
+/* `sql` is at most one statement. The command borrows from it and from the arena. */
+MUST_CHECK enum status command_parse(struct bytes sql, struct arena *arena, struct command *out,
+                                     struct error *err);
+
+static inline bool command_has_target(const struct command *command) {
+    return command->kind >= COMMAND_INSERT && command->kind <= COMMAND_CHANGE;
+}
+
+/* For command.c: each starts after its keyword. */
+void command_parse_copy(struct parser *p, struct command *c);
+void command_parse_insert(struct parser *p, struct command *c, struct bytes with);

@@ -1,0 +1,101 @@
+#include "sql/functions.h"
+
+#include "base/clock.h"
+#include "columnar/builder.h"
+#include "sql/workspace.h"
+
+static void add_text(struct builder *column, const char *text) {
+    if (text)
+        builder_add_string(column, bytes_of_string(text));
+    else
+        builder_add_null(column);
+}
+
+static void add_integer(struct builder *column, int64_t value) {
+    builder_add_fixed(column, &value);
+}
+
+static const struct field stream_columns[] = {
+    {"catalog_name", {TYPE_VARCHAR}}, {"schema_name", {TYPE_VARCHAR}},
+    {"table_name", {TYPE_VARCHAR}},   {"acked_rows", {TYPE_INT64}},
+    {"published_rows", {TYPE_INT64}}, {"lag_rows", {TYPE_INT64}},
+    {"lag_bytes", {TYPE_INT64}},      {"lag_seconds", {TYPE_DOUBLE}},
+    {"last_error", {TYPE_VARCHAR}},
+};
+
+static void add_stream(struct builder *column, const struct lake *lake,
+                       const struct lake_stream *s) {
+    add_text(column++, lake_name(lake));
+    add_text(column++, s->table->schema_name);
+    add_text(column++, s->table->name);
+    add_integer(column++, (int64_t)s->acked_rows);
+    add_integer(column++, (int64_t)s->published_rows);
+    add_integer(column++, (int64_t)(s->acked_rows - s->published_rows));
+    add_integer(column++, (int64_t)s->lag_bytes);
+    builder_add_fixed(column++, &(double){(double)s->lag_micros / MICROS_PER_SECOND});
+    add_text(column, s->last_error.status == STATUS_OK ? NULL : s->last_error.message);
+}
+
+static enum status list_streams(void *context, struct schema *schema, struct batch **out,
+                                struct error *err) {
+    const struct link *link = context;
+    struct lake_stream *streams = NULL;
+    size_t count = 0;
+    struct batch_builder rows = {0};
+    enum status status = batch_builder_init(&rows, schema, err);
+    if (status == STATUS_OK && link->current && lake_is_streaming(link->current))
+        status = lake_streams(link->current, &streams, &count, err);
+    for (size_t i = 0; status == STATUS_OK && i < count; i++)
+        add_stream(rows.columns, link->current, &streams[i]);
+    if (status == STATUS_OK)
+        status = batch_builder_finish(&rows, count, out, err);
+    lake_streams_free(streams, count);
+    batch_builder_free(&rows);
+    return status;
+}
+
+static const struct field catalog_columns[] = {
+    {"catalog_id", {TYPE_VARCHAR}},    {"catalog_name", {TYPE_VARCHAR}},
+    {"description", {TYPE_VARCHAR}},   {"access_mode", {TYPE_VARCHAR}},
+    {"ownership", {TYPE_VARCHAR}},     {"created_at", {TYPE_TIMESTAMPTZ}},
+    {"metadata_path", {TYPE_VARCHAR}},
+};
+
+static void add_catalog(struct builder *column, const struct user *user,
+                        const struct catalog_record *record, const struct lake *lake) {
+    add_text(column++, record->id);
+    add_text(column++, record->name);
+    add_text(column++, *record->description ? record->description : NULL);
+    add_text(column++, "admin"); /* only its owner and administrators see a catalog */
+    add_text(column++, record->owner == user->id ? "owned" : "shared");
+    add_integer(column++, record->created_at);
+    add_text(column, user->administrator ? lake_metadata_path(lake) : NULL);
+}
+
+static enum status list_catalogs(void *context, struct schema *schema, struct batch **out,
+                                 struct error *err) {
+    const struct link *link = context;
+    struct catalog_list list = {0};
+    struct batch_builder rows = {0};
+    enum status status = batch_builder_init(&rows, schema, err);
+    if (status == STATUS_OK)
+        status = catalogs_list(link->catalogs, &link->user, true, &list, err);
+    for (size_t i = 0; status == STATUS_OK && i < list.count; i++)
+        add_catalog(rows.columns, &link->user, &list.records[i], list.lakes[i]);
+    if (status == STATUS_OK)
+        status = batch_builder_finish(&rows, list.count, out, err);
+    catalog_list_free(&list);
+    batch_builder_free(&rows);
+    return status;
+}
+
+enum status functions_add(struct engine *engine, struct error *err) {
+    static const struct engine_function functions[] = {
+        {"weir_streams", stream_columns, COUNT_OF(stream_columns), list_streams},
+        {"weir_ducklakes", catalog_columns, COUNT_OF(catalog_columns), list_catalogs},
+    };
+    enum status status = STATUS_OK;
+    for (size_t i = 0; status == STATUS_OK && i < COUNT_OF(functions); i++)
+        status = engine_add_function(engine, &functions[i], err);
+    return status;
+}

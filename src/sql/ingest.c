@@ -1,0 +1,77 @@
+#include "sql/ingest.h"
+
+#include <stdlib.h>
+
+#include "sql/defaults.h"
+#include "sql/service_state.h"
+
+struct ingest {
+    struct user user;
+    struct lake_table *table;
+    struct append *append;
+    struct evaluator evaluator;
+    uint64_t rows;
+};
+
+enum status ingest_begin(struct sql_service *service, const struct user *user,
+                         const struct ingest_target *target, struct ingest **out,
+                         struct error *err) {
+    struct ingest *ingest = malloc(sizeof *ingest);
+    if (!ingest)
+        return error_no_memory(err);
+    *ingest = (struct ingest){.user = *user, .evaluator = {service->workspaces, &ingest->user}};
+    struct lake *lake = NULL;
+    enum status status =
+        catalogs_find_database(service->catalogs, user, target->catalog, &lake, err);
+    if (status == STATUS_OK && !lake_is_streaming(lake))
+        status = error_set(err, STATUS_INVALID,
+                           "database \"%s\" has no streams: those are in databases named *__stream",
+                           lake_name(lake));
+    if (status == STATUS_OK)
+        status = lake_find_table(lake, target->schema ? target->schema : "main", target->table,
+                                 &ingest->table, err);
+    if (status == STATUS_OK) {
+        struct append_key key = {user->id, ingest->table->id, target->idempotency_key};
+        status = append_begin(lake, key.text.size > 0 ? &key : NULL, &ingest->append, err);
+    }
+    lake_release(lake);
+    if (status == STATUS_OK)
+        *out = ingest;
+    else
+        ingest_abort(ingest);
+    return status;
+}
+
+bool ingest_is_repeat(const struct ingest *ingest) {
+    return append_is_repeat(ingest->append);
+}
+
+enum status ingest_check(const struct ingest *ingest, const struct schema *input,
+                         struct error *err) {
+    return conform_check(input, ingest->table->columns, err);
+}
+
+enum status ingest_add(struct ingest *ingest, struct batch *batch, struct error *err) {
+    struct defaults defaults = evaluator_defaults(&ingest->evaluator);
+    enum status status =
+        append_add(ingest->append, ingest->table, batch, ingest->rows, &defaults, err);
+    ingest->rows += batch->rows;
+    return status;
+}
+
+void ingest_commit(struct ingest *ingest, const struct append_digest *digest, uint64_t *rows,
+                   struct completion done) {
+    struct append *append = ingest->append;
+    ingest->append = NULL;
+    ingest_abort(ingest);
+    append_commit(append, digest, rows, done);
+}
+
+void ingest_abort(struct ingest *ingest) {
+    if (!ingest)
+        return;
+    append_abort(ingest->append);
+    evaluator_disconnect(&ingest->evaluator);
+    lake_table_release(ingest->table);
+    free(ingest);
+}

@@ -1,0 +1,141 @@
+/* INSERT into a stream. */
+#include <stdlib.h>
+
+#include "sql/session_state.h"
+
+static enum status pick_columns(const struct lake_table *table, struct name_list names,
+                                struct schema **out, struct error *err) {
+    const struct schema *all = table->columns;
+    struct field *picked = calloc(names.count, sizeof *picked);
+    bool *seen = calloc(all->count, sizeof *seen);
+    enum status status = picked && seen ? STATUS_OK : error_no_memory(err);
+    for (size_t i = 0; status == STATUS_OK && i < names.count; i++) {
+        const char *name = names.names[i];
+        const struct field *column = fields_find(all->fields, all->count, bytes_of_string(name));
+        if (!column) {
+            status = error_set(err, STATUS_NO_COLUMN,
+                               "column \"%s\" of table \"%s\" does not exist", name, table->name);
+        } else if (seen[column - all->fields]) {
+            status = error_set(err, STATUS_INVALID, "column \"%s\" is named more than once", name);
+        } else {
+            seen[column - all->fields] = true;
+            picked[i] = *column;
+        }
+    }
+    if (status == STATUS_OK)
+        status = schema_create(picked, names.count, out, err);
+    free(seen);
+    free(picked);
+    return status;
+}
+
+enum status destination_open(const struct route *route, struct name_list columns,
+                             struct destination *out, struct error *err) {
+    struct destination to = {.lake = lake_retain(route->lake)};
+    enum status status = lake_find_table(to.lake, route->schema, route->name, &to.table, err);
+    if (status == STATUS_OK && columns.count > 0)
+        status = pick_columns(to.table, columns, &to.columns, err);
+    else if (status == STATUS_OK)
+        to.columns = schema_retain(to.table->columns);
+    if (status == STATUS_OK)
+        *out = to;
+    else
+        destination_close(&to);
+    return status;
+}
+
+void destination_close(struct destination *destination) {
+    schema_release(destination->columns);
+    lake_table_release(destination->table);
+    lake_release(destination->lake);
+    *destination = (struct destination){0};
+}
+
+enum status destination_check_width(const struct destination *to, const struct command *command,
+                                    size_t width, struct error *err) {
+    if (width > to->columns->count)
+        return error_set(err, STATUS_SYNTAX, "INSERT has more expressions than target columns");
+    if (width < command->columns.count)
+        return error_set(err, STATUS_SYNTAX, "INSERT has more target columns than expressions");
+    return STATUS_OK;
+}
+
+/* The query's types under the names of the columns that they go to. */
+static enum status name_by_position(const struct schema *source, const struct schema *columns,
+                                    struct schema **out, struct error *err) {
+    struct field *fields = calloc(source->count, sizeof *fields);
+    if (!fields)
+        return error_no_memory(err);
+    for (size_t i = 0; i < source->count; i++)
+        fields[i] = (struct field){columns->fields[i].name, source->fields[i].type};
+    enum status status = schema_create(fields, source->count, out, err);
+    free(fields);
+    return status;
+}
+
+static enum status insert_query(struct call *call, const struct destination *to,
+                                struct error *err) {
+    struct result *result = call->result;
+    enum status status = query_execute(call, call->command->body, err);
+    if (status != STATUS_OK)
+        return status;
+    if (result->kind != RESULT_ROWS)
+        return error_set(err, STATUS_SYNTAX, "the source of an INSERT must be a query");
+    if (!call->command->by_name) {
+        /* result_next hands out its rows under whatever names `columns` has. */
+        struct schema *source = result->columns;
+        status = destination_check_width(to, call->command, source->count, err);
+        if (status == STATUS_OK)
+            status = name_by_position(source, to->columns, &result->columns, err);
+        if (status == STATUS_OK)
+            schema_release(source);
+    }
+    if (status == STATUS_OK)
+        status = conform_check(result->columns, to->table->columns, err);
+
+    for (struct batch *batch = NULL; status == STATUS_OK; batch_release(batch)) {
+        status = result_next(result, &batch, err);
+        if (!batch)
+            break;
+        status = transaction_append(call->session, to, batch, result->rows - batch->rows, err);
+    }
+    result->kind = RESULT_COMMAND;
+    schema_release(result->columns);
+    result->columns = NULL;
+    return status;
+}
+
+static enum status insert_defaults(struct call *call, const struct destination *to,
+                                   struct error *err) {
+    struct schema *no_columns = NULL;
+    struct batch *row = NULL;
+    enum status status = schema_create(NULL, 0, &no_columns, err);
+    if (status == STATUS_OK)
+        status = batch_create(no_columns, 1, &row, err);
+    if (status == STATUS_OK)
+        status = transaction_append(call->session, to, row, 0, err);
+    call->result->rows = 1;
+    batch_release(row);
+    schema_release(no_columns);
+    return status;
+}
+
+enum status insert_execute(struct call *call, struct error *err) {
+    struct destination to = {0};
+    enum status status = destination_open(&call->route, call->command->columns, &to, err);
+    if (status != STATUS_OK)
+        return status;
+    switch (call->command->source) {
+    case INSERT_VALUES:
+        status = values_insert(call, &to, err);
+        break;
+    case INSERT_DEFAULT_VALUES:
+        status = insert_defaults(call, &to, err);
+        break;
+    case INSERT_QUERY:
+        status = insert_query(call, &to, err);
+        break;
+    }
+    destination_close(&to);
+    return status;
+}

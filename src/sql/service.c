@@ -1,0 +1,63 @@
+#include <stdlib.h>
+
+#include "sql/service_state.h"
+
+static enum status copy_paths(struct sql_service *service, struct error *err) {
+    struct sql_config *c = &service->config;
+    const char **paths[] = {&c->engine.extension_folder, &c->engine.temp_folder, &c->users_folder,
+                            &c->catalogs_folder, &c->storage_folder};
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if (!(*paths[i] = arena_string(&service->arena, bytes_of_string(*paths[i]))))
+            return error_no_memory(err);
+    return STATUS_OK;
+}
+
+enum status sql_service_create(const struct sql_config *config, struct sql_service **out,
+                               struct error *err) {
+    struct sql_service *service = calloc(1, sizeof *service);
+    if (!service)
+        return error_no_memory(err);
+    service->config = *config;
+    enum status status = copy_paths(service, err);
+    if (status == STATUS_OK)
+        status = fs_make_folder(config->fs, config->engine.temp_folder, err);
+    if (status == STATUS_OK)
+        status = catalogs_open(config->control, config->lakes, &service->catalogs, err);
+    if (status == STATUS_OK)
+        status = workspaces_create(&service->config, service->catalogs, &service->workspaces, err);
+    if (status == STATUS_OK)
+        *out = service;
+    else
+        sql_service_destroy(service);
+    return status;
+}
+
+void sql_service_destroy(struct sql_service *service) {
+    if (!service)
+        return;
+    workspaces_destroy(service->workspaces);
+    catalogs_close(service->catalogs);
+    arena_free(&service->arena);
+    free(service);
+}
+
+enum status sql_service_welcome(struct sql_service *service, const struct user *user,
+                                struct error *err) {
+    char name[PERSONAL_NAME_SIZE];
+    catalogs_personal_name(user, name);
+    struct lake *lake = NULL;
+    if (catalogs_find(service->catalogs, user, name, &lake, err) != STATUS_OK)
+        return catalogs_create(service->catalogs, user, name, err);
+    lake_release(lake);
+    return STATUS_OK;
+}
+
+enum status sql_service_health(struct sql_service *service, struct error *err) {
+    struct catalog_list list = {0};
+    enum status status = catalogs_list(service->catalogs, NULL, false, &list, err);
+    for (size_t i = 0; status == STATUS_OK && i < list.count; i++)
+        if (lake_is_streaming(list.lakes[i]))
+            status = log_health(lake_log(list.lakes[i]), err);
+    catalog_list_free(&list);
+    return status;
+}

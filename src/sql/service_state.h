@@ -1,0 +1,11 @@
+/* The inside of the service, for this folder only. Constant once made. */
+#pragma once
+
+#include "sql/workspace.h"
+
+struct sql_service {
+    struct sql_config config; /* its strings are in `arena` */
+    struct arena arena;
+    struct catalogs *catalogs;
+    struct workspaces *workspaces;
+};

@@ -1,0 +1,178 @@
+/* The inside of sessions, statements and results, for this folder only. */
+#pragma once
+
+#include <pthread.h>
+
+#include "sql/command.h"
+#include "sql/defaults.h"
+#include "sql/service_state.h"
+#include "sql/session.h"
+#include "sql/variables.h"
+
+/* A transaction writes to one catalog: a streaming one through `append`, or a plain one through a
+ * transaction of DuckDB's. */
+struct transaction {
+    enum transaction_state state;
+    bool read_only;
+    bool commit_due; /* COMMIT has run, and waits for session_settle */
+    struct append *append;
+    /* Set while DuckDB's transaction is open. That keeps one snapshot of each lake, so the logs
+     * must stay pinned for as long. */
+    struct reading *reading;
+};
+
+struct session {
+    struct sql_service *service;
+    struct user user;
+    char catalog[PERSONAL_NAME_SIZE];
+    struct variables variables;
+    struct transaction transaction;
+    struct evaluator evaluator;
+    struct lake *flushing; /* kept until the FLUSH has been waited for */
+    bool flush_due;
+    bool has_temporary;       /* names may resolve to temporary objects */
+    struct result *streaming; /* the result that occupies the connection */
+
+    pthread_mutex_t mutex; /* guards changes of the rest against session_cancel */
+    struct link *link;     /* NULL until DuckDB is needed */
+    atomic_bool cancelled;
+};
+
+struct statement {
+    struct session *session;
+    unsigned references;
+    struct arena arena;
+    struct command command;
+    struct schema *declared; /* a field for each parameter */
+
+    struct link *link; /* where `prepared` lives */
+    struct engine_statement *prepared;
+    const uint8_t *prepared_from; /* the command's text or its body */
+
+    bool described;
+    struct schema *parameters, *columns;
+};
+
+/* Where a command's target lives. */
+struct route {
+    struct lake *lake; /* NULL for a temporary object */
+    const char *schema, *name;
+};
+
+/* A stream, and the columns of it that a statement names. */
+struct destination {
+    struct lake *lake;
+    struct lake_table *table;
+    struct schema *columns;
+};
+
+struct result {
+    struct statement *statement;
+    enum result_kind kind;
+    const char *tag;
+    struct schema *columns;
+    uint64_t rows;
+    struct buffer notice;
+
+    /* Rows come from the first of these that is set, and then `failure` is reported. */
+    struct batch *batch;
+    struct spool *spool;
+    struct engine_result *source;
+    struct reading *reading;
+    struct error failure;
+
+    struct copy_options copy;
+    struct arena arena;
+    struct destination destination;
+};
+
+/* One execution of a statement. */
+struct call {
+    struct session *session;
+    struct statement *statement;
+    const struct command *command;
+    struct batch *parameters;
+    struct route route;
+    struct result *result;
+};
+
+/* session.c */
+/* Makes `session->link` free for a statement and up to date. */
+MUST_CHECK enum status session_claim_engine(struct session *session, struct error *err);
+/* reading_begin, or NULL where the transaction's own reading serves. */
+MUST_CHECK enum status session_begin_reading(struct session *session, struct reading **out,
+                                             struct error *err);
+MUST_CHECK enum status session_current_lake(struct session *session, struct lake **out,
+                                            struct error *err);
+/* The caller releases out->lake. */
+MUST_CHECK enum status session_route(struct session *session, const struct command *command,
+                                     struct route *out, struct error *err);
+/* Forgets temporary objects, variables and DuckDB's settings. */
+void session_discard(struct session *session);
+
+static inline bool route_is_stream(const struct route *route) {
+    return route->lake && lake_is_streaming(route->lake);
+}
+
+/* transaction.c */
+MUST_CHECK enum status transaction_append(struct session *session, const struct destination *to,
+                                          struct batch *batch, uint64_t rows_before,
+                                          struct error *err);
+MUST_CHECK enum status transaction_join_engine(struct session *session, struct error *err);
+/* Before DDL or FLUSH: commits the implicit transaction so far, and waits. */
+MUST_CHECK enum status transaction_commit_implicit(struct session *session, struct error *err);
+void transaction_roll_back(struct session *session);
+
+/* query.c */
+/* Has DuckDB prepare `sql`, the command's text or body, unless it already has. */
+MUST_CHECK enum status query_prepare(struct statement *statement, struct bytes sql,
+                                     struct error *err);
+/* After query_prepare: sets statement->columns, if the statement answers with rows. */
+MUST_CHECK enum status query_describe(struct statement *statement, struct error *err);
+/* Leaves rows in call->result, or only their count. */
+MUST_CHECK enum status query_execute(struct call *call, struct bytes sql, struct error *err);
+/* Copies `sql`, with each parameter cast to its declared type. */
+void query_write_typed(struct buffer *out, struct bytes sql, const struct schema *declared);
+
+/* statement.c */
+/* Refuses all but the end of a transaction that has failed. */
+MUST_CHECK enum status statement_check_transaction(const struct statement *statement,
+                                                   struct error *err);
+/* Gives each parameter whose type is still open the type of its field, where there is one. */
+MUST_CHECK enum status statement_infer(struct statement *statement, const struct field *inferred,
+                                       size_t count, struct error *err);
+
+/* result.c */
+MUST_CHECK enum status result_create(struct statement *statement, struct result **out,
+                                     struct error *err);
+/* Frees the connection, keeping the unread rows in a file. */
+void result_park(struct result *result);
+/* Frees the connection, and makes reading further an error. */
+void result_abandon(struct result *result);
+void result_add_notice(struct result *result, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* insert.c */
+MUST_CHECK enum status destination_open(const struct route *route, struct name_list columns,
+                                        struct destination *out, struct error *err);
+void destination_close(struct destination *destination);
+/* For a source of `width` columns, matched by position. */
+MUST_CHECK enum status destination_check_width(const struct destination *to,
+                                               const struct command *command, size_t width,
+                                               struct error *err);
+MUST_CHECK enum status insert_execute(struct call *call, struct error *err);
+
+/* values.c */
+MUST_CHECK enum status values_describe(struct statement *statement, const struct destination *to,
+                                       struct error *err);
+MUST_CHECK enum status values_insert(struct call *call, const struct destination *to,
+                                     struct error *err);
+
+/* copy.c */
+MUST_CHECK enum status copy_in_execute(struct call *call, struct error *err);
+MUST_CHECK enum status copy_out_execute(struct call *call, struct error *err);
+
+/* ddl.c */
+MUST_CHECK enum status ddl_create_table(struct call *call, struct error *err);
+MUST_CHECK enum status ddl_drop_table(struct call *call, struct error *err);
+MUST_CHECK enum status ddl_create_database(struct call *call, struct error *err);
+MUST_CHECK enum status ddl_drop_database(struct call *call, struct error *err);

@@ -1,0 +1,158 @@
+/* Preparing and describing statements. execute.c runs them. */
+#include <stdlib.h>
+
+#include "sql/session_state.h"
+
+struct statement *statement_retain(struct statement *statement) {
+    statement->references++;
+    return statement;
+}
+
+void statement_release(struct statement *statement) {
+    if (!statement || --statement->references > 0)
+        return;
+    engine_statement_destroy(statement->prepared);
+    link_release(statement->link);
+    schema_release(statement->declared);
+    schema_release(statement->parameters);
+    schema_release(statement->columns);
+    arena_free(&statement->arena);
+    free(statement);
+}
+
+/* `count` parameters, each of the first type that is known of it. */
+static enum status merge_types(size_t count, const struct schema *first, const struct field *second,
+                               size_t second_count, struct schema **out, struct error *err) {
+    struct field *fields = calloc(count + 1, sizeof *fields);
+    if (!fields)
+        return error_no_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        fields[i].name = "";
+        if (first && i < first->count)
+            fields[i].type = first->fields[i].type;
+        if (fields[i].type.id == TYPE_NULL && i < second_count)
+            fields[i].type = second[i].type;
+    }
+    enum status status = schema_create(fields, count, out, err);
+    free(fields);
+    return status;
+}
+
+enum status statement_infer(struct statement *statement, const struct field *inferred, size_t count,
+                            struct error *err) {
+    struct schema *known = statement->parameters;
+    enum status status =
+        merge_types(known->count, known, inferred, count, &statement->parameters, err);
+    if (status == STATUS_OK)
+        schema_release(known);
+    return status;
+}
+
+enum status statement_check_transaction(const struct statement *statement, struct error *err) {
+    enum command_kind kind = statement->command.kind;
+    if (statement->session->transaction.state != TRANSACTION_FAILED || kind == COMMAND_EMPTY ||
+        kind == COMMAND_COMMIT || kind == COMMAND_ROLLBACK)
+        return STATUS_OK;
+    return error_set(
+        err, STATUS_ABORTED,
+        "current transaction is aborted, commands ignored until end of transaction block");
+}
+
+enum status session_prepare(struct session *session, struct bytes sql,
+                            const struct schema *declared, struct statement **out,
+                            struct error *err) {
+    if (sql.size > SESSION_MAX_SQL_SIZE)
+        return error_set(err, STATUS_TOO_LARGE, "a statement is over %zu MiB long",
+                         SESSION_MAX_SQL_SIZE / MIB);
+    struct statement *statement = calloc(1, sizeof *statement);
+    if (!statement)
+        return error_no_memory(err);
+    statement->session = session;
+    statement->references = 1;
+    const struct command *command = &statement->command;
+
+    const char *text = arena_string(&statement->arena, sql);
+    enum status status =
+        text ? command_parse(bytes_of(text, sql.size), &statement->arena, &statement->command, err)
+             : error_no_memory(err);
+    if (status == STATUS_OK)
+        status = statement_check_transaction(statement, err);
+    if (status == STATUS_OK)
+        status = merge_types(MAX(command->parameter_count, declared ? declared->count : 0),
+                             declared, NULL, 0, &statement->declared, err);
+    if (status == STATUS_OK) {
+        statement->parameters = schema_retain(statement->declared);
+        /* So that a bad query fails here. Where a write goes is decided each time that it runs. */
+        if (command->kind == COMMAND_QUERY)
+            status = query_prepare(statement, command->text, err);
+    }
+    if (status == STATUS_OK)
+        *out = statement;
+    else
+        statement_release(statement);
+    return status;
+}
+
+static enum status infer_from_engine(struct statement *statement, struct bytes sql,
+                                     struct error *err) {
+    enum status status = query_prepare(statement, sql, err);
+    if (status != STATUS_OK)
+        return status;
+    const struct schema *inferred = engine_statement_parameters(statement->prepared);
+    return statement_infer(statement, inferred->fields, inferred->count, err);
+}
+
+static enum status describe_in_engine(struct statement *statement, struct error *err) {
+    enum status status = infer_from_engine(statement, statement->command.text, err);
+    return status == STATUS_OK ? query_describe(statement, err) : status;
+}
+
+static enum status describe_stream_insert(struct statement *statement, const struct route *route,
+                                          struct error *err) {
+    const struct command *command = &statement->command;
+    struct destination to = {0};
+    enum status status = destination_open(route, command->columns, &to, err);
+    if (status == STATUS_OK && command->parameter_count > 0 && command->source == INSERT_VALUES)
+        status = values_describe(statement, &to, err);
+    if (status == STATUS_OK && command->parameter_count > 0 && command->source == INSERT_QUERY)
+        status = infer_from_engine(statement, command->body, err);
+    destination_close(&to);
+    return status;
+}
+
+static enum status describe_write(struct statement *statement, struct error *err) {
+    const struct command *command = &statement->command;
+    if (command->defines && command->parameter_count == 0)
+        return STATUS_OK;
+    struct route route;
+    enum status status = session_route(statement->session, command, &route, err);
+    if (status == STATUS_OK && !route_is_stream(&route))
+        status = describe_in_engine(statement, err);
+    else if (status == STATUS_OK && command->kind == COMMAND_INSERT)
+        status = describe_stream_insert(statement, &route, err);
+    lake_release(route.lake);
+    return status;
+}
+
+static enum status describe(struct statement *statement, struct error *err) {
+    const struct command *command = &statement->command;
+    if (command->kind == COMMAND_QUERY)
+        return describe_in_engine(statement, err);
+    if (command->kind == COMMAND_SHOW)
+        return schema_create(&(struct field){command->name, {TYPE_VARCHAR}}, 1, &statement->columns,
+                             err);
+    if (command->kind == COMMAND_COPY_OUT && command->parameter_count > 0)
+        return infer_from_engine(statement, command->body, err);
+    return command_has_target(command) ? describe_write(statement, err) : STATUS_OK;
+}
+
+enum status statement_describe(struct statement *statement, struct schema **parameters,
+                               struct schema **columns, struct error *err) {
+    enum status status = statement->described ? STATUS_OK : describe(statement, err);
+    if (status != STATUS_OK)
+        return status;
+    statement->described = true;
+    *parameters = statement->parameters;
+    *columns = statement->columns;
+    return STATUS_OK;
+}

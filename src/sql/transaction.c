@@ -1,0 +1,125 @@
+#include "base/sync.h"
+#include "sql/session_state.h"
+
+enum transaction_state session_transaction(const struct session *session) {
+    return session->transaction.state;
+}
+
+static enum status refuse_second_catalog(struct error *err) {
+    return error_set(
+        err, STATUS_UNSUPPORTED,
+        "a transaction can write to only one database; commit before writing to another");
+}
+
+enum status transaction_append(struct session *session, const struct destination *to,
+                               struct batch *batch, uint64_t rows_before, struct error *err) {
+    struct transaction *t = &session->transaction;
+    if (session->cancelled)
+        return error_set(err, STATUS_CANCELLED, "canceling statement due to user request");
+    if (t->reading || (t->append && append_lake(t->append) != to->lake))
+        return refuse_second_catalog(err);
+    enum status status = t->append ? STATUS_OK : append_begin(to->lake, NULL, &t->append, err);
+    struct defaults defaults = evaluator_defaults(&session->evaluator);
+    return status != STATUS_OK
+               ? status
+               : append_add(t->append, to->table, batch, rows_before, &defaults, err);
+}
+
+enum status transaction_join_engine(struct session *session, struct error *err) {
+    struct transaction *t = &session->transaction;
+    if (t->append)
+        return refuse_second_catalog(err);
+    if (t->reading)
+        return STATUS_OK;
+    struct reading *reading = NULL;
+    enum status status = session_claim_engine(session, err);
+    if (status == STATUS_OK)
+        status = session_begin_reading(session, &reading, err);
+    if (status == STATUS_OK)
+        status = engine_run(session->link->connection, "BEGIN", err);
+    if (status == STATUS_OK)
+        t->reading = reading;
+    else
+        reading_end(reading);
+    return status;
+}
+
+static enum status end_in_engine(struct session *session, const char *sql, struct error *err) {
+    /* A cancel that stopped this would leave the transaction open. */
+    pthread_mutex_lock(&session->mutex);
+    struct engine_connection *connection = session->link->connection;
+    engine_resume(connection);
+    pthread_mutex_unlock(&session->mutex);
+    enum status status = engine_run(connection, sql, err);
+    if (status == STATUS_CANCELLED) {
+        struct error ignored;
+        (void)end_in_engine(session, "ROLLBACK", &ignored);
+    }
+    reading_end(session->transaction.reading);
+    session->transaction.reading = NULL;
+    if (session->cancelled)
+        session_cancel(session);
+    return status;
+}
+
+/* False if nothing was written, and then `done` does not run. */
+static bool commit(struct session *session, struct completion done) {
+    struct append *append = session->transaction.append;
+    session->transaction.append = NULL;
+    session->transaction.commit_due = false;
+    if (append) {
+        append_commit(append, NULL, NULL, done);
+        return true;
+    }
+    if (!session->transaction.reading)
+        return false;
+    struct error err;
+    completion_run(done, end_in_engine(session, "COMMIT", &err) == STATUS_OK ? NULL : &err);
+    return true;
+}
+
+enum status transaction_commit_implicit(struct session *session, struct error *err) {
+    const struct transaction *t = &session->transaction;
+    if (t->state != TRANSACTION_NONE || (!t->append && !t->reading))
+        return STATUS_OK;
+    if (session->streaming)
+        result_park(session->streaming);
+    struct latch latch;
+    (void)commit(session, latch_start(&latch));
+    return latch_wait(&latch, err);
+}
+
+void transaction_roll_back(struct session *session) {
+    struct transaction *t = &session->transaction;
+    if (session->streaming)
+        result_abandon(session->streaming);
+    append_abort(t->append);
+    struct error ignored; /* a failed rollback has nothing left to undo */
+    if (t->reading)
+        (void)end_in_engine(session, "ROLLBACK", &ignored);
+    *t = (struct transaction){0};
+    session->flush_due = false;
+}
+
+void session_fail(struct session *session) {
+    bool explicit = session->transaction.state != TRANSACTION_NONE;
+    transaction_roll_back(session);
+    if (explicit)
+        session->transaction.state = TRANSACTION_FAILED;
+}
+
+bool session_settle(struct session *session, bool last, struct completion done) {
+    const struct transaction *t = &session->transaction;
+    if (session->flush_due) { /* FLUSH committed any implicit transaction before it */
+        session->flush_due = false;
+        lake_flush(session->flushing, done);
+        return true;
+    }
+    lake_release(session->flushing);
+    session->flushing = NULL;
+    if (!t->commit_due && (!last || t->state != TRANSACTION_NONE))
+        return false;
+    if (session->streaming)
+        result_abandon(session->streaming);
+    return commit(session, done);
+}

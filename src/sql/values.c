@@ -1,0 +1,222 @@
+/* INSERT ... VALUES into a stream, a stretch of rows at a time. All the expressions of a stretch go
+ * to DuckDB as one wide SELECT, where each keeps its own type; the other cells never do. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "columnar/convert.h"
+#include "sql/cell.h"
+#include "sql/session_state.h"
+
+enum {
+    STRETCH_CELLS = 1 << 16,
+    STRETCH_EXPRESSIONS = 512
+};
+
+struct values {
+    struct statement *statement;
+    const struct destination *to;
+    struct parser parser;
+    size_t width; /* of every row */
+
+    /* The current stretch. */
+    struct buffer cells; /* of struct cell, row by row */
+    size_t rows;
+    struct buffer select;
+    size_t expressions;
+};
+
+static struct values values_of(struct statement *statement, const struct destination *to,
+                               struct error *err) {
+    return (struct values){statement, to, parser_of(statement->command.body, NULL, err)};
+}
+
+static void values_free(struct values *v) {
+    buffer_free(&v->cells);
+    buffer_free(&v->select);
+}
+
+static const struct cell *cell_at(const struct values *v, size_t index) {
+    return (const struct cell *)v->cells.data + index;
+}
+
+/* Leaves only NULLs, literals, parameters and expressions, the last added to the SELECT. */
+static void add_cell(struct values *v, struct cell cell, const struct field *column) {
+    if (cell.kind == CELL_DEFAULT && !column->default_sql)
+        cell.kind = CELL_NULL;
+    if (cell.kind == CELL_DEFAULT || cell.kind == CELL_BLOB_LITERAL ||
+        cell.kind == CELL_EXPRESSION) {
+        buffer_add_string(&v->select, v->expressions++ == 0 ? "SELECT (" : ", (");
+        if (cell.kind == CELL_DEFAULT)
+            default_write_sql(&v->select, column);
+        else
+            query_write_typed(&v->select, cell.text, v->statement->declared);
+        buffer_add_string(&v->select, cell.kind == CELL_BLOB_LITERAL ? ")::BLOB" : ")");
+        buffer_printf(&v->select, " AS c%zu", v->expressions);
+        cell.kind = CELL_EXPRESSION;
+    }
+    buffer_add(&v->cells, &cell, sizeof cell);
+}
+
+static enum status parse_row(struct values *v, struct error *err) {
+    struct parser *p = &v->parser;
+    const struct schema *columns = v->to->columns;
+    size_t width = 0;
+    parser_expect(p, "(");
+    do {
+        if (width == columns->count)
+            return destination_check_width(v->to, &v->statement->command, width + 1, err);
+        const struct field *column = &columns->fields[width++];
+        add_cell(v, cell_parse(p, &column->type), column);
+    } while (parser_accept(p, ","));
+    parser_expect(p, ")");
+    (void)parser_accept(p, ",");
+    if (v->width > 0 && width != v->width)
+        parser_fail(p, STATUS_SYNTAX, "VALUES lists must all be the same length");
+    v->width = width;
+    v->rows++;
+    return p->status != STATUS_OK
+               ? p->status
+               : destination_check_width(v->to, &v->statement->command, width, err);
+}
+
+static enum status parse_stretch(struct values *v, struct error *err) {
+    v->cells.size = v->select.size = v->rows = v->expressions = 0;
+    enum status status;
+    do
+        status = parse_row(v, err);
+    while (status == STATUS_OK && v->parser.token.kind != TOKEN_END &&
+           v->rows * v->width < STRETCH_CELLS && v->expressions < STRETCH_EXPRESSIONS);
+    (void)buffer_string(&v->select);
+    return status == STATUS_OK && (v->cells.failed || v->select.failed) ? error_no_memory(err)
+                                                                        : status;
+}
+
+/* The caller ends *reading, even after a failure. */
+static enum status prepare_expressions(struct values *v, struct reading **reading,
+                                       struct engine_statement **out, struct error *err) {
+    struct session *session = v->statement->session;
+    enum status status = session_claim_engine(session, err);
+    if (status == STATUS_OK)
+        status = session_begin_reading(session, reading, err);
+    if (status == STATUS_OK)
+        status = engine_prepare(session->link->connection, buffer_string(&v->select), out, err);
+    return status;
+}
+
+static enum status infer_from_expressions(struct values *v, struct error *err) {
+    struct reading *reading = NULL;
+    struct engine_statement *prepared = NULL;
+    enum status status = prepare_expressions(v, &reading, &prepared, err);
+    if (status == STATUS_OK) {
+        const struct schema *inferred = engine_statement_parameters(prepared);
+        status = statement_infer(v->statement, inferred->fields, inferred->count, err);
+    }
+    engine_statement_destroy(prepared);
+    reading_end(reading);
+    return status;
+}
+
+enum status values_describe(struct statement *statement, const struct destination *to,
+                            struct error *err) {
+    size_t count = statement->command.parameter_count;
+    struct field *targets = calloc(count, sizeof *targets);
+    struct values v = values_of(statement, to, err);
+    enum status status = targets ? STATUS_OK : error_no_memory(err);
+    while (status == STATUS_OK && v.parser.token.kind != TOKEN_END) {
+        status = parse_stretch(&v, err);
+        for (size_t i = 0; status == STATUS_OK && i < v.rows * v.width; i++)
+            if (cell_at(&v, i)->kind == CELL_PARAMETER)
+                targets[token_parameter(cell_at(&v, i)->token) - 1] =
+                    to->columns->fields[i % v.width];
+        if (status == STATUS_OK && v.expressions > 0 && strchr(buffer_string(&v.select), '$'))
+            status = infer_from_expressions(&v, err);
+    }
+    if (status == STATUS_OK)
+        status = statement_infer(statement, targets, count, err);
+    values_free(&v);
+    free(targets);
+    return status;
+}
+
+static enum status evaluate_expressions(struct values *v, struct batch *parameters,
+                                        struct batch **out, struct error *err) {
+    struct reading *reading = NULL;
+    struct engine_statement *prepared = NULL;
+    struct engine_result *result = NULL;
+    enum status status = prepare_expressions(v, &reading, &prepared, err);
+    if (status == STATUS_OK)
+        status = engine_execute(prepared, parameters, &result, err);
+    if (status == STATUS_OK)
+        status = engine_result_next(result, out, err);
+    if (status == STATUS_OK &&
+        (!*out || (*out)->rows != 1 || (*out)->schema->count != v->expressions))
+        status = error_set(err, STATUS_INVALID, "each expression in VALUES must give one value");
+    engine_result_destroy(result);
+    engine_statement_destroy(prepared);
+    reading_end(reading);
+    return status;
+}
+
+static enum status fill(struct values *v, const struct call *call, const struct batch *evaluated,
+                        struct batch_builder *rows, struct error *err) {
+    struct buffer scratch = {0};
+    enum status status = STATUS_OK;
+    for (size_t i = 0, expression = 0; status == STATUS_OK && i < v->rows * v->width; i++) {
+        const struct cell *cell = cell_at(v, i);
+        struct builder *column = &rows->columns[i % v->width];
+        if (cell->kind == CELL_LITERAL)
+            status = cell_add_literal(cell, column, &scratch, err);
+        else if (cell->kind == CELL_PARAMETER)
+            status = convert_value(
+                column, &call->parameters->columns[token_parameter(cell->token) - 1], 0, err);
+        else if (cell->kind == CELL_EXPRESSION && evaluated)
+            status = convert_value(column, &evaluated->columns[expression++], 0, err);
+        else
+            builder_add_null(column);
+        if (status != STATUS_OK)
+            error_format_prefix(err, "row %" PRIu64 ", column \"%s\"",
+                                call->result->rows + i / v->width + 1,
+                                rows->schema->fields[i % v->width].name);
+    }
+    buffer_free(&scratch);
+    return status;
+}
+
+static enum status insert_stretch(struct values *v, struct call *call, struct error *err) {
+    struct schema *columns = v->to->columns, *given = NULL;
+    struct batch_builder rows = {0};
+    struct batch *evaluated = NULL, *batch = NULL;
+    enum status status = STATUS_OK;
+    if (v->width == columns->count)
+        given = schema_retain(columns);
+    else
+        status = schema_create(columns->fields, v->width, &given, err);
+    if (status == STATUS_OK && v->expressions > 0)
+        status = evaluate_expressions(v, call->parameters, &evaluated, err);
+    if (status == STATUS_OK)
+        status = batch_builder_init(&rows, given, err);
+    if (status == STATUS_OK)
+        status = fill(v, call, evaluated, &rows, err);
+    if (status == STATUS_OK)
+        status = batch_builder_finish(&rows, v->rows, &batch, err);
+    if (status == STATUS_OK)
+        status = transaction_append(call->session, v->to, batch, call->result->rows, err);
+    call->result->rows += v->rows;
+    batch_release(batch);
+    batch_release(evaluated);
+    batch_builder_free(&rows);
+    schema_release(given);
+    return status;
+}
+
+enum status values_insert(struct call *call, const struct destination *to, struct error *err) {
+    struct values v = values_of(call->statement, to, err);
+    enum status status = STATUS_OK;
+    while (status == STATUS_OK && v.parser.token.kind != TOKEN_END) {
+        status = parse_stretch(&v, err);
+        if (status == STATUS_OK)
+            status = insert_stretch(&v, call, err);
+    }
+    values_free(&v);
+    return status;
+}

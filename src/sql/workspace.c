@@ -1,0 +1,195 @@
+#include "sql/workspace.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/logging.h"
+#include "base/quote.h"
+#include "sql/functions.h"
+
+struct workspace {
+    struct user user;
+    struct engine *engine;
+    struct mounts *mounts;
+    /* Held from listing the catalogs to mounting them, so that a stale list never wins. */
+    pthread_mutex_t mounting;
+    atomic_uint references;
+    struct workspace *next;
+};
+
+/* Lock order: mutex, then a workspace's `mounting`. */
+struct workspaces {
+    const struct sql_config *config;
+    struct catalogs *catalogs;
+    pthread_mutex_t mutex; /* guards the list */
+    struct workspace *first;
+};
+
+static void workspace_release(struct workspace *workspace) {
+    if (!workspace || atomic_fetch_sub(&workspace->references, 1) != 1)
+        return;
+    mounts_destroy(workspace->mounts);
+    engine_destroy(workspace->engine);
+    free(workspace);
+}
+
+static enum status confine(struct workspace *workspace, const struct sql_config *config,
+                           struct error *err) {
+    struct buffer home = {0};
+    buffer_printf(&home, "%s/%" PRId64, config->users_folder, workspace->user.id);
+    const char *folders[] = {buffer_string(&home), config->catalogs_folder, config->storage_folder};
+    enum status status = buffer_check(&home, err);
+    if (status == STATUS_OK)
+        status = fs_make_folder(config->fs, folders[0], err);
+    if (status == STATUS_OK)
+        status = engine_confine(workspace->engine, folders, COUNT_OF(folders), err);
+    buffer_free(&home);
+    return status;
+}
+
+static enum status workspace_create(const struct sql_config *config, const struct user *user,
+                                    struct workspace **out, struct error *err) {
+    struct workspace *workspace = malloc(sizeof *workspace);
+    if (!workspace)
+        return error_no_memory(err);
+    *workspace =
+        (struct workspace){.user = *user, .mounting = PTHREAD_MUTEX_INITIALIZER, .references = 1};
+    enum status status = engine_create(&config->engine, &workspace->engine, err);
+    if (status == STATUS_OK)
+        status = functions_add(workspace->engine, err);
+    if (status == STATUS_OK)
+        status = mounts_create(workspace->engine, &workspace->mounts, err);
+    if (status == STATUS_OK)
+        status = confine(workspace, config, err);
+    if (status == STATUS_OK)
+        *out = workspace;
+    else
+        workspace_release(workspace);
+    return status;
+}
+
+static enum status mount_catalogs(struct workspace *workspace, struct catalogs *catalogs,
+                                  struct error *err) {
+    struct catalog_list list = {0};
+    pthread_mutex_lock(&workspace->mounting);
+    enum status status = catalogs_list(catalogs, &workspace->user, false, &list, err);
+    if (status == STATUS_OK)
+        status = mounts_update(workspace->mounts, list.lakes, list.count, err);
+    pthread_mutex_unlock(&workspace->mounting);
+    catalog_list_free(&list);
+    return status;
+}
+
+enum status workspaces_create(const struct sql_config *config, struct catalogs *catalogs,
+                              struct workspaces **out, struct error *err) {
+    struct workspaces *workspaces = malloc(sizeof *workspaces);
+    if (!workspaces)
+        return error_no_memory(err);
+    *workspaces = (struct workspaces){config, catalogs, PTHREAD_MUTEX_INITIALIZER};
+    *out = workspaces;
+    return STATUS_OK;
+}
+
+void workspaces_destroy(struct workspaces *workspaces) {
+    while (workspaces && workspaces->first) {
+        struct workspace *workspace = workspaces->first;
+        workspaces->first = workspace->next;
+        workspace_release(workspace);
+    }
+    free(workspaces);
+}
+
+void workspaces_refresh(struct workspaces *workspaces) {
+    struct error err;
+    pthread_mutex_lock(&workspaces->mutex);
+    for (struct workspace *w = workspaces->first; w; w = w->next)
+        if (mount_catalogs(w, workspaces->catalogs, &err) != STATUS_OK)
+            logging_warning("mount_failed", "in %s's engine: %s", w->user.name, err.message);
+    pthread_mutex_unlock(&workspaces->mutex);
+}
+
+static enum status workspace_acquire(struct workspaces *workspaces, const struct user *user,
+                                     struct workspace **out, struct error *err) {
+    struct workspace *broken = NULL;
+    enum status status = STATUS_OK;
+    pthread_mutex_lock(&workspaces->mutex);
+    struct workspace **link = &workspaces->first;
+    while (*link && (*link)->user.id != user->id)
+        link = &(*link)->next;
+    struct workspace *workspace = *link;
+    if (workspace && engine_is_broken(workspace->engine)) {
+        logging_warning("engine_replaced", "%s's engine failed and is being replaced", user->name);
+        broken = workspace;
+        *link = broken->next;
+        workspace = NULL;
+    }
+    if (!workspace &&
+        (status = workspace_create(workspaces->config, user, &workspace, err)) == STATUS_OK) {
+        workspace->next = *link;
+        *link = workspace;
+    }
+    if (status == STATUS_OK) {
+        atomic_fetch_add(&workspace->references, 1);
+        *out = workspace;
+    }
+    pthread_mutex_unlock(&workspaces->mutex);
+    workspace_release(broken);
+    return status;
+}
+
+enum status link_open(struct workspaces *workspaces, const struct user *user, struct link **out,
+                      struct error *err) {
+    struct link *link = malloc(sizeof *link);
+    if (!link)
+        return error_no_memory(err);
+    *link = (struct link){.catalogs = workspaces->catalogs, .user = *user, .references = 1};
+    enum status status = workspace_acquire(workspaces, user, &link->workspace, err);
+    if (status == STATUS_OK)
+        status = engine_connect(link->workspace->engine, link, &link->connection, err);
+    if (status != STATUS_OK) {
+        link_release(link);
+        return status;
+    }
+    link->mounts = link->workspace->mounts;
+    *out = link;
+    return STATUS_OK;
+}
+
+struct link *link_retain(struct link *link) {
+    link->references++;
+    return link;
+}
+
+void link_release(struct link *link) {
+    if (!link || --link->references > 0)
+        return;
+    engine_disconnect(link->connection);
+    lake_release(link->current);
+    workspace_release(link->workspace);
+    free(link);
+}
+
+bool link_is_broken(const struct link *link) {
+    return engine_is_broken(link->workspace->engine);
+}
+
+enum status link_use(struct link *link, struct lake *lake, struct error *err) {
+    enum status status = mount_catalogs(link->workspace, link->catalogs, err);
+    if (status != STATUS_OK || link->current == lake)
+        return status;
+    struct buffer sql = {0};
+    buffer_add_string(&sql, "USE ");
+    quote_sql_name(&sql, lake_name(lake));
+    buffer_add_string(&sql, ".main");
+    const char *text = buffer_string(&sql);
+    status = buffer_check(&sql, err);
+    if (status == STATUS_OK)
+        status = engine_run(link->connection, text, err);
+    if (status == STATUS_OK) {
+        lake_release(link->current);
+        link->current = lake_retain(lake);
+    }
+    buffer_free(&sql);
+    return status;
+}

@@ -1,0 +1,38 @@
+/* Each user's own engine, made on first use and replaced if it breaks, and connections to it. */
+#pragma once
+
+#include "lake/mounts.h"
+#include "sql/catalogs.h"
+#include "sql/service.h"
+
+struct workspaces;
+
+/* Borrows both. */
+MUST_CHECK enum status workspaces_create(const struct sql_config *config, struct catalogs *catalogs,
+                                         struct workspaces **out, struct error *err);
+/* After every link. Accepts NULL. */
+void workspaces_destroy(struct workspaces *workspaces);
+/* Makes every engine let go of catalogs that are gone. Any thread. */
+void workspaces_refresh(struct workspaces *workspaces);
+
+/* A connection to a user's engine. Refcounted, since statements outlast the replacement of a broken
+ * engine. One thread at a time; the fields change only while nothing runs on the connection. */
+struct link {
+    struct engine_connection *connection; /* its context is the link */
+    struct mounts *mounts;
+    struct catalogs *catalogs;
+    struct user user;
+    struct lake *current; /* NULL until link_use */
+    struct workspace *workspace;
+    unsigned references;
+};
+
+MUST_CHECK enum status link_open(struct workspaces *workspaces, const struct user *user,
+                                 struct link **out, struct error *err);
+struct link *link_retain(struct link *link);
+/* Accepts NULL. */
+void link_release(struct link *link);
+bool link_is_broken(const struct link *link);
+
+/* Brings the engine's catalogs up to date, and makes `lake` the one where bare names resolve. */
+MUST_CHECK enum status link_use(struct link *link, struct lake *lake, struct error *err);
