@@ -21,6 +21,7 @@ struct lake_config {
     int64_t publish_interval;    /* microseconds */
     int64_t idempotency_age;     /* microseconds */
     uint64_t idempotency_budget; /* bytes for each catalog; beyond it the oldest keys go early */
+    uint64_t snapshot_limit;     /* of a streaming catalog's snapshots, older ones are expired */
 };
 
 struct lake_service;
@@ -75,6 +76,11 @@ MUST_CHECK enum status lake_find_table(struct lake *lake, const char *schema_nam
 
 /* Rises whenever the set of tables changes. Does not block. */
 uint64_t lake_version(const struct lake *lake);
+
+/* Odd from before a publication commits until the log knows of it, and while one's outcome is
+ * unknown. So while it stays even and unchanged, the lake's progress is what the log takes it for.
+ * Does not block. */
+uint64_t lake_commit_phase(const struct lake *lake);
 
 struct lake_stream {
     struct lake_table *table;

@@ -1,0 +1,201 @@
+#include "lake/append.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/metrics.h"
+#include "lake/internal.h"
+#include "lake/receipts.h"
+
+METRIC(appended, METRIC_COUNTER, "weir_appended_rows_total", "Rows acknowledged in streams.");
+METRIC(repeats, METRIC_COUNTER, "weir_idempotency_repeats_total",
+       "Requests answered from the receipt of an earlier one.");
+
+struct append {
+    struct lake *lake;
+    struct log_write *write;
+    uint64_t rows;
+    bool keyed, repeat;
+    struct receipt receipt; /* for a repeat, the first request's */
+
+    /* From append_commit on. */
+    struct append_digest digest;
+    struct receipt_claim *claim;
+    struct receipt_waiter waiter;
+    struct task discard;
+    atomic_uint unfinished; /* of the outcome, and the discarding of the write */
+    struct error outcome;
+    uint64_t *rows_out;
+    struct completion done;
+};
+
+enum status append_begin(struct lake *lake, const struct append_key *key, struct append **out,
+                         struct error *err) {
+    struct receipt receipt = {0};
+    enum status status = lake_check_writable(lake, err);
+    if (status == STATUS_OK && key)
+        status = receipt_hash_key(key, &receipt, err);
+    if (status != STATUS_OK)
+        return status;
+    struct append *append = calloc(1, sizeof *append);
+    if (!append)
+        return error_no_memory(err);
+    append->lake = lake_retain(lake);
+    if (key) {
+        /* A copy, since the receipt may expire while the body is being skipped. */
+        receipt.time = clock_now();
+        append->keyed = true;
+        append->repeat = receipts_find(lake_receipts(lake), &receipt);
+        append->receipt = receipt;
+    }
+    *out = append;
+    return STATUS_OK;
+}
+
+bool append_is_repeat(const struct append *append) {
+    return append->repeat;
+}
+
+struct lake *append_lake(const struct append *append) {
+    return append->lake;
+}
+
+struct log_write *append_write(const struct append *append) {
+    return append->write;
+}
+
+static enum status start_write(struct append *append, struct error *err) {
+    enum status status = lake_check_writable(append->lake, err);
+    if (status != STATUS_OK || append->write)
+        return status;
+    return log_write_begin(lake_log(append->lake), &append->write, err);
+}
+
+enum status append_add(struct append *append, struct lake_table *table, struct batch *batch,
+                       uint64_t rows_before, const struct defaults *defaults, struct error *err) {
+    if (append->repeat)
+        return STATUS_OK;
+    if (batch->rows == 0)
+        return conform_check(batch->schema, table->columns, err);
+    struct batch *conformed = NULL;
+    enum status status =
+        conform_batch(batch, table->columns, rows_before, defaults, &conformed, err);
+    if (status == STATUS_OK)
+        status = start_write(append, err);
+    if (status == STATUS_OK)
+        status = log_write_add(append->write, table->id, conformed, err);
+    if (status == STATUS_OK)
+        append->rows += batch->rows;
+    batch_release(conformed);
+    return status;
+}
+
+void append_abort(struct append *append) {
+    if (!append)
+        return;
+    log_write_abort(append->write);
+    lake_release(append->lake);
+    free(append);
+}
+
+/* Reports only when the append holds nothing, so that its caller may close the lake. */
+static void finish_part(struct append *append) {
+    if (atomic_fetch_sub(&append->unfinished, 1) > 1)
+        return;
+    bool failed = append->outcome.status != STATUS_OK;
+    lake_release_without_blocking(append->lake);
+    if (!failed && append->rows_out)
+        *append->rows_out = append->rows;
+    completion_run(append->done, failed ? &append->outcome : NULL);
+    free(append);
+}
+
+static void discard(struct task *task) {
+    struct append *append = CONTAINER_OF(task, struct append, discard);
+    log_write_abort(append->write);
+    finish_part(append);
+}
+
+static void committed(void *context, const struct error *err) {
+    struct append *append = context;
+    if (append->claim)
+        receipts_settle(lake_receipts(append->lake), append->claim, err);
+    if (err)
+        append->outcome = *err;
+    else
+        metric_add(&appended, (int64_t)append->rows);
+    finish_part(append);
+}
+
+static void answer_as_first(struct receipt_waiter *waiter, const struct receipt *first,
+                            const struct error *err) {
+    struct append *append = CONTAINER_OF(waiter, struct append, waiter);
+    if (err) {
+        append->outcome = *err;
+    } else if (memcmp(&first->digest, &append->digest, sizeof append->digest) != 0) {
+        error_format(&append->outcome, STATUS_KEY_REUSED,
+                     "this idempotency key was already used for a different request");
+    } else {
+        append->rows = first->rows;
+        metric_add(&repeats, 1);
+    }
+    finish_part(append);
+}
+
+/* Unless it sets append->claim, the waiter supplies the outcome. */
+static enum status claim_key(struct append *append, struct error *err) {
+    append->waiter.settled = answer_as_first;
+    if (append->repeat) {
+        answer_as_first(&append->waiter, &append->receipt, NULL);
+        return STATUS_OK;
+    }
+    /* Even without rows there is a commit, to carry the receipt. */
+    enum status status = start_write(append, err);
+    if (status != STATUS_OK)
+        return status;
+    append->receipt.digest = append->digest;
+    append->receipt.rows = append->rows;
+    append->receipt.time = clock_now();
+    return receipts_claim(lake_receipts(append->lake), &append->receipt,
+                          log_end(lake_log(append->lake)), &append->waiter, &append->claim, err);
+}
+
+static void commit_write(struct append *append) {
+    uint8_t note[RECEIPT_NOTE_SIZE] = {0};
+    if (append->claim)
+        receipt_write_note(&append->receipt, note);
+    struct log_write *write = append->write;
+    append->write = NULL;
+    log_write_commit(write, bytes_of(note, append->claim ? sizeof note : 0),
+                     (struct completion){committed, append});
+}
+
+void append_commit(struct append *append, const struct append_digest *digest, uint64_t *rows,
+                   struct completion done) {
+    assert(digest || !append->keyed);
+    append->rows_out = rows;
+    append->done = done;
+    append->unfinished = 2;
+    struct error err;
+    enum status status;
+    if (append->keyed) {
+        append->digest = *digest;
+        status = claim_key(append, &err);
+    } else {
+        status = lake_check_writable(append->lake, &err);
+    }
+    if (status != STATUS_OK)
+        committed(append, &err);
+    else if (append->keyed ? append->claim != NULL : append->write != NULL)
+        commit_write(append);
+    else if (!append->keyed)
+        committed(append, NULL);
+
+    if (append->write) {
+        append->discard.run = discard;
+        lake_defer(append->lake, &append->discard);
+    } else {
+        finish_part(append);
+    }
+}

@@ -1,0 +1,84 @@
+/* The one writer of a streaming catalog's DuckLake. Each change is one transaction, which commits
+ * only if the lake is still as this writer last read it. Any thread; calls block, and take turns.
+ */
+#pragma once
+
+#include "lake/definition.h"
+#include "lake/receipts.h"
+
+#define CATALOG_CHECKPOINT_TABLE "checkpoints"
+/* How long a caller waits for another writer to leave the metadata alone. */
+#define CATALOG_PATIENCE (15 * INT64_C(1000000))
+
+/* All borrowed. */
+struct catalog_config {
+    struct metadata_host *host;
+    struct fs *fs;
+    const char *folder;        /* holds the SQLite file */
+    const char *metadata_path; /* "sqlite:<file>" */
+    const char *data_path;
+    uint64_t snapshot_limit;
+};
+
+struct catalog;
+
+/* With `create`, makes whatever is missing. A plain catalog is only checked, and *out is NULL. */
+MUST_CHECK enum status catalog_open(const struct catalog_config *config, bool streaming,
+                                    bool create, struct catalog **out, struct error *err);
+/* Accepts NULL. */
+void catalog_close(struct catalog *catalog);
+
+/* A stream is a table that has a row of progress. */
+struct catalog_stream {
+    struct lake_table *table;
+    struct log_progress progress;
+};
+
+/* The streams by id, borrowed until the next call. For the opener, before it shares the catalog. */
+const struct catalog_stream *catalog_streams(const struct catalog *catalog, size_t *count);
+/* Restores the saved receipts from `since` on, and tells up to where they cover the log. */
+MUST_CHECK enum status catalog_load_receipts(struct catalog *catalog, struct receipts *receipts,
+                                             int64_t since, struct log_position *position,
+                                             struct error *err);
+
+/* The caller releases *out. */
+MUST_CHECK enum status catalog_create_table(struct catalog *catalog, const char *schema_name,
+                                            const char *name, const struct schema *columns,
+                                            struct lake_table **out, struct error *err);
+/* Succeeds if it is gone already. */
+MUST_CHECK enum status catalog_drop_table(struct catalog *catalog, uint64_t id, struct error *err);
+
+/* Holds a stream's rows from `from_offset` up to `end`. */
+struct catalog_file {
+    const char *path;
+    uint64_t from_offset;
+    struct log_progress end;
+    const struct catalog_file *next;
+};
+
+enum offer_outcome {
+    OFFER_UNKNOWN, /* the lake may hold more of the files than `held` says: offer them again */
+    OFFER_TAKEN,
+    OFFER_PAUSED,   /* the table does not take them now */
+    OFFER_REJECTED, /* the files themselves are at fault */
+};
+
+/* Consecutive files of one stream, of which the lake may hold some already. */
+struct catalog_offer {
+    const struct lake_table *table;
+    const struct catalog_file *first, *last;
+    /* Filled by catalog_publish, even when it fails. */
+    enum offer_outcome outcome;
+    struct log_progress held; /* the end of the last file that is durably in the lake, or zero */
+    struct error error;       /* why it was paused or rejected */
+};
+
+/* Commits the checkpoint and every offer that can be taken, durably. A failure, which is
+ * STATUS_CONFLICT when another writer was in the way, may still have committed. */
+MUST_CHECK enum status catalog_publish(struct catalog *catalog, struct catalog_offer *offers,
+                                       size_t count, const struct receipt_checkpoint *checkpoint,
+                                       struct error *err);
+
+/* Call after each publication: now and then it removes what would slow later ones down. Receipts
+ * from before `horizon` are no longer needed. */
+MUST_CHECK enum status catalog_tidy(struct catalog *catalog, int64_t horizon, struct error *err);

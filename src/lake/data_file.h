@@ -1,0 +1,29 @@
+/* A stream's Parquet file in the store. Its name tells the table and the first offset, so that
+ * after a crash the lake's progress alone says whether it was committed. One thread at a time. */
+#pragma once
+
+#include "formats/parquet/parquet.h"
+#include "lake/catalog.h"
+
+struct data_file {
+    struct store *store;
+    struct buffer key, path; /* both terminated */
+    struct store_upload *upload;
+    struct parquet_file *parquet;
+};
+
+/* Begins the upload. Whatever comes of it, end with data_file_close or data_file_remove. */
+MUST_CHECK enum status data_file_begin(struct data_file *file, struct store *store,
+                                       const char *lake_id, const struct lake_table *table,
+                                       uint64_t from_offset, struct error *err);
+/* Ends the upload: the file is then whole and durable. */
+MUST_CHECK enum status data_file_finish(struct data_file *file, struct error *err);
+/* A finished file stays in the store. */
+void data_file_close(struct data_file *file);
+/* Closes a file that the lake certainly does not hold, and removes it. */
+void data_file_remove(struct data_file *file);
+
+/* Removes what a crash left: unfinished uploads, and our files that were never committed and whose
+ * rows the log still has. Nothing may be publishing. */
+MUST_CHECK enum status data_files_recover(struct store *store, const char *lake_id, struct log *log,
+                                          struct error *err);

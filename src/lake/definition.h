@@ -1,0 +1,36 @@
+/* Tables as DuckLake defines them: read from its metadata, and written as CREATE TABLE. */
+#pragma once
+
+#include "lake/lake.h"
+#include "lake/metadata.h"
+
+/* What stands behind every lake_table. */
+struct definition {
+    struct lake_table table;
+    /* The user's columns, then ours. NULL if an outside change left a table that we cannot fill. */
+    struct schema *file_schema;
+    const char *folder; /* of its files, within the catalog's; empty or ending in '/' */
+    struct arena arena;
+};
+
+static inline const struct definition *definition_of(const struct lake_table *table) {
+    return CONTAINER_OF(table, struct definition, table);
+}
+
+/* The rows from which definition_create reads any table of a snapshot. */
+MUST_CHECK enum status definition_query(struct metadata *m, int64_t snapshot, struct batch **out,
+                                        struct error *err);
+/* *out is NULL if there is no such table. */
+MUST_CHECK enum status definition_create(const struct batch *rows, uint64_t id,
+                                         struct lake_table **out, struct error *err);
+
+/* Whether files made for one are right for the other, and are added under the same name. */
+bool definition_equal(const struct lake_table *a, const struct lake_table *b);
+
+/* Refuses names that are Weir's own. */
+MUST_CHECK enum status definition_check(const char *schema_name, const char *name,
+                                        const struct schema *columns, struct error *err);
+/* lake."schema"."name" */
+void definition_write_name(struct metadata *m, const char *schema_name, const char *name);
+void definition_write_create(struct metadata *m, const char *schema_name, const char *name,
+                             const struct schema *columns);

@@ -1,0 +1,213 @@
+#include "lake/encode.h"
+
+#include <assert.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/metrics.h"
+
+METRIC(encode_time, METRIC_DURATION, "weir_publish_encode_seconds",
+       "Time to read and encode one row group.");
+METRIC(unwritten, METRIC_GAUGE, "weir_publish_unwritten_bytes",
+       "Encoded row groups that wait for storage.");
+
+/* Beyond this, storage is the bottleneck, and encoding further ahead would only take memory. */
+#define MAX_UNWRITTEN_SIZE (96 * MIB)
+
+/* What one thread needs, kept between jobs so that its memory stays warm. */
+struct bench {
+    struct schema *schema;
+    struct parquet_encoder *encoder;
+    struct buffer own_columns;
+    bool taken;
+};
+
+struct encoders {
+    struct pool *pool;
+    size_t thread_count;
+    pthread_mutex_t mutex; /* guards the rest */
+    pthread_cond_t drained;
+    uint64_t unwritten_size;
+    struct bench benches[];
+};
+
+enum status source_open(struct log *log, const struct log_scan_options *options,
+                        struct source **out, struct error *err) {
+    struct source *source = calloc(1, sizeof *source);
+    if (!source)
+        return error_no_memory(err);
+    source->references = 1;
+    enum status status = log_pin(log, &source->pin, err);
+    if (status == STATUS_OK)
+        status = log_scan_open(source->pin, options, &source->scan, err);
+    if (status == STATUS_OK)
+        *out = source;
+    else
+        source_release(source);
+    return status;
+}
+
+void source_release(struct source *source) {
+    if (atomic_fetch_sub(&source->references, 1) > 1)
+        return;
+    log_scan_close(source->scan);
+    log_unpin(source->pin);
+    free(source);
+}
+
+static void bench_clear(struct bench *bench) {
+    if (bench->encoder)
+        parquet_encoder_destroy(bench->encoder);
+    schema_release(bench->schema);
+    bench->encoder = NULL;
+    bench->schema = NULL;
+}
+
+/* There is one for each thread. */
+static struct bench *take_bench(struct encoders *e, const struct schema *schema) {
+    struct bench *best = NULL;
+    pthread_mutex_lock(&e->mutex);
+    for (struct bench *b = e->benches; b < e->benches + e->thread_count; b++)
+        if (!b->taken && (!best || b->schema == schema || (!b->schema && best->schema != schema)))
+            best = b;
+    assert(best);
+    best->taken = true;
+    pthread_mutex_unlock(&e->mutex);
+    return best;
+}
+
+static void fill_own_columns(const struct log_rows *rows, int64_t *offsets, int64_t *times) {
+    for (size_t r = 0; r < rows->run_count; r++) {
+        struct log_run run = rows->runs[r];
+        for (uint64_t i = 0; i < run.rows; i++) {
+            offsets[i] = (int64_t)(run.first_offset + i);
+            times[i] = run.time;
+        }
+        offsets += run.rows;
+        times += run.rows;
+    }
+}
+
+static enum status add_rows(struct bench *bench, const struct log_rows *rows, struct error *err) {
+    size_t count = rows->batch->rows, users = rows->batch->schema->count;
+    int64_t *own = (int64_t *)buffer_reserve(&bench->own_columns, 2 * count * sizeof *own);
+    if (!own) {
+        buffer_free(&bench->own_columns);
+        return error_no_memory(err);
+    }
+    struct batch *wide = NULL;
+    enum status status = batch_create(bench->schema, count, &wide, err);
+    if (status != STATUS_OK)
+        return status;
+    fill_own_columns(rows, own, own + count);
+    memcpy(wide->columns, rows->batch->columns, users * sizeof *wide->columns);
+    wide->columns[users].values = own;
+    wide->columns[users + 1].values = own + count;
+    status = parquet_encoder_add(bench->encoder, wide, err);
+    batch_release(wide);
+    return status;
+}
+
+static enum status encode(struct bench *bench, const struct encode_job *job,
+                          struct parquet_row_group **out, struct error *err) {
+    enum status status = STATUS_OK;
+    if (bench->schema != job->file_schema) {
+        bench_clear(bench);
+        bench->schema = schema_retain(job->file_schema);
+        status = parquet_encoder_create(bench->schema, &bench->encoder, err);
+    }
+    for (size_t i = 0; status == STATUS_OK && i < job->piece_count; i++) {
+        struct log_rows rows = {0};
+        status = *job->cancelled
+                     ? error_set(err, STATUS_CANCELLED, "the row group is no longer wanted")
+                     : log_scan_read(job->source->scan, job->first_piece + i, &rows, err);
+        if (status == STATUS_OK)
+            status = add_rows(bench, &rows, err);
+        batch_release(rows.batch);
+    }
+    if (status == STATUS_OK)
+        status = parquet_encoder_finish(bench->encoder, out, err);
+    if (status != STATUS_OK)
+        bench_clear(bench);
+    return status;
+}
+
+static void run_job(struct task *task) {
+    struct encode_job *job = CONTAINER_OF(task, struct encode_job, task);
+    struct encoders *e = job->encoders;
+    struct bench *bench = take_bench(e, job->file_schema);
+    struct parquet_row_group *group = NULL;
+    struct error err;
+    int64_t start = clock_steady();
+    enum status status = encode(bench, job, &group, &err);
+    metric_observe(&encode_time, clock_steady() - start);
+    source_release(job->source);
+
+    uint64_t size = status == STATUS_OK ? parquet_row_group_size(group) : 0;
+    metric_add(&unwritten, (int64_t)size);
+    pthread_mutex_lock(&e->mutex);
+    bench->taken = false;
+    e->unwritten_size += size;
+    pthread_mutex_unlock(&e->mutex);
+    job->done(job, group, status == STATUS_OK ? NULL : &err);
+
+    /* After a job and not before one: later row groups may be waiting for it to be written. */
+    pthread_mutex_lock(&e->mutex);
+    while (e->unwritten_size > MAX_UNWRITTEN_SIZE)
+        pthread_cond_wait(&e->drained, &e->mutex);
+    pthread_mutex_unlock(&e->mutex);
+}
+
+void encoders_submit(struct encoders *e, struct encode_job *job) {
+    atomic_fetch_add(&job->source->references, 1);
+    job->encoders = e;
+    job->task.run = run_job;
+    pool_submit(e->pool, &job->task);
+}
+
+void encoders_discard(struct encoders *e, struct parquet_row_group *group) {
+    if (!group)
+        return;
+    uint64_t size = parquet_row_group_size(group);
+    parquet_row_group_destroy(group);
+    metric_add(&unwritten, -(int64_t)size);
+    pthread_mutex_lock(&e->mutex);
+    e->unwritten_size -= size;
+    pthread_cond_broadcast(&e->drained);
+    pthread_mutex_unlock(&e->mutex);
+}
+
+enum status encoders_create(struct encoders **out, struct error *err) {
+    size_t count = pool_cpu_count();
+    struct encoders *e = calloc(1, sizeof *e + count * sizeof *e->benches);
+    if (!e)
+        return error_no_memory(err);
+    enum status status = pool_create("weir-encode", count, &e->pool, err);
+    if (status != STATUS_OK) {
+        free(e);
+        return status;
+    }
+    e->thread_count = count;
+    pthread_mutex_init(&e->mutex, NULL);
+    pthread_cond_init(&e->drained, NULL);
+    *out = e;
+    return STATUS_OK;
+}
+
+void encoders_destroy(struct encoders *e) {
+    if (!e)
+        return;
+    pool_destroy(e->pool);
+    for (size_t i = 0; i < e->thread_count; i++) {
+        bench_clear(&e->benches[i]);
+        buffer_free(&e->benches[i].own_columns);
+    }
+    pthread_cond_destroy(&e->drained);
+    pthread_mutex_destroy(&e->mutex);
+    free(e);
+}
+
+size_t encoders_thread_count(const struct encoders *e) {
+    return e->thread_count;
+}

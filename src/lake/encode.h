@@ -1,0 +1,43 @@
+/* Turns pieces of the log into row groups, on a thread for each core that all catalogs share. Any
+ * thread. */
+#pragma once
+
+#include "base/pool.h"
+#include "formats/parquet/parquet.h"
+#include "log/log.h"
+
+/* A pinned scan, which several jobs may read. */
+struct source {
+    struct log_pin *pin;
+    struct log_scan *scan;
+    atomic_uint references;
+};
+
+MUST_CHECK enum status source_open(struct log *log, const struct log_scan_options *options,
+                                   struct source **out, struct error *err);
+void source_release(struct source *source);
+
+struct encoders;
+
+struct encode_job {
+    /* The scan's columns, then offset and time. Borrowed until `done`. */
+    struct schema *file_schema;
+    struct source *source;
+    size_t first_piece, piece_count;
+    const atomic_bool *cancelled;
+    /* Gets the row group, to be given to encoders_discard, or else an error. */
+    void (*done)(struct encode_job *job, struct parquet_row_group *group, const struct error *err);
+
+    struct encoders *encoders;
+    struct task task;
+};
+
+MUST_CHECK enum status encoders_create(struct encoders **out, struct error *err);
+/* After every row group is discarded. Accepts NULL. */
+void encoders_destroy(struct encoders *encoders);
+size_t encoders_thread_count(const struct encoders *encoders);
+
+/* Jobs start in order, and take no memory until they do. Retains job->source while it runs. */
+void encoders_submit(struct encoders *encoders, struct encode_job *job);
+/* Frees a row group. While too many are not, the encoders pause. Accepts NULL. */
+void encoders_discard(struct encoders *encoders, struct parquet_row_group *group);

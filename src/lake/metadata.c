@@ -1,0 +1,190 @@
+#include "lake/metadata.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/logging.h"
+#include "base/metrics.h"
+#include "lake/attach.h"
+
+METRIC(rebuilds, METRIC_COUNTER, "weir_publish_engine_rebuilds_total",
+       "Times that the publisher's engine was replaced after a fatal error.");
+
+/* Without retries a commit succeeds only straight after the snapshot that its transaction read,
+ * which makes every commit a compare-and-set. And a missing name must not make DuckDB search every
+ * other catalog for a likely one. */
+#define PUBLISHER_SETTINGS_SQL                                        \
+    ATTACH_SETTINGS_SQL "; SET GLOBAL ducklake_max_retry_count = 0; " \
+                        "SET GLOBAL catalog_error_max_schemas = 0"
+
+struct metadata_engine {
+    struct engine *engine;
+    atomic_uint references;
+};
+
+struct metadata_host {
+    struct engine_config config;
+    atomic_uint attachments;
+    pthread_mutex_t mutex; /* guards `current` */
+    struct metadata_engine *current;
+};
+
+static void release_engine(struct metadata_engine *shared) {
+    if (!shared || atomic_fetch_sub(&shared->references, 1) > 1)
+        return;
+    engine_destroy(shared->engine);
+    free(shared);
+}
+
+static enum status replace_engine(struct metadata_host *host, struct error *err) {
+    struct metadata_engine *shared = calloc(1, sizeof *shared);
+    if (!shared)
+        return error_no_memory(err);
+    shared->references = 1;
+    struct engine_connection *connection = NULL;
+    enum status status = engine_create(&host->config, &shared->engine, err);
+    if (status == STATUS_OK)
+        status = engine_connect(shared->engine, NULL, &connection, err);
+    if (status == STATUS_OK)
+        status = engine_run(connection, PUBLISHER_SETTINGS_SQL, err);
+    engine_disconnect(connection);
+    release_engine(status == STATUS_OK ? host->current : shared);
+    if (status == STATUS_OK)
+        host->current = shared;
+    return status;
+}
+
+static enum status retain_engine(struct metadata_host *host, struct metadata_engine **out,
+                                 struct error *err) {
+    enum status status = STATUS_OK;
+    pthread_mutex_lock(&host->mutex);
+    if (engine_is_broken(host->current->engine)) {
+        logging_warning("publisher_engine_broken", "replacing the publisher's engine");
+        metric_add(&rebuilds, 1);
+        status = replace_engine(host, err);
+    }
+    if (status == STATUS_OK) {
+        *out = host->current;
+        atomic_fetch_add(&host->current->references, 1);
+    }
+    pthread_mutex_unlock(&host->mutex);
+    return status;
+}
+
+enum status metadata_host_create(const struct engine_config *config, struct metadata_host **out,
+                                 struct error *err) {
+    struct metadata_host *host = calloc(1, sizeof *host);
+    if (!host)
+        return error_no_memory(err);
+    host->config = *config;
+    host->config.threads = 1; /* its statements are tiny, and each runs on its caller's thread */
+    pthread_mutex_init(&host->mutex, NULL);
+    enum status status = replace_engine(host, err);
+    if (status == STATUS_OK)
+        *out = host;
+    else
+        metadata_host_destroy(host);
+    return status;
+}
+
+void metadata_host_destroy(struct metadata_host *host) {
+    if (!host)
+        return;
+    release_engine(host->current);
+    pthread_mutex_destroy(&host->mutex);
+    free(host);
+}
+
+bool metadata_works(const struct metadata *m) {
+    return m->connection && !engine_is_broken(m->engine->engine);
+}
+
+enum status metadata_connect(struct metadata *m, bool create, struct error *err) {
+    if (metadata_works(m))
+        return STATUS_OK;
+    metadata_disconnect(m);
+    unsigned number = atomic_fetch_add(&m->host->attachments, 1);
+    snprintf(m->lake, sizeof m->lake, "lake_%u", number);
+    snprintf(m->tables, sizeof m->tables, "metadata_%u", number);
+    enum status status = retain_engine(m->host, &m->engine, err);
+    if (status == STATUS_OK)
+        status = engine_connect(m->engine->engine, NULL, &m->connection, err);
+    if (status == STATUS_OK) {
+        attach_write_publisher(&m->sql, m->path, m->lake, m->tables, m->data_path, create);
+        status = metadata_run(m, err);
+    }
+    if (status != STATUS_OK)
+        metadata_disconnect(m);
+    return status;
+}
+
+static void run_regardless(struct metadata *m, const char *verb, const char *name) {
+    char sql[96];
+    struct error err;
+    snprintf(sql, sizeof sql, "%s %s", verb, name);
+    if (engine_run(m->connection, sql, &err) != STATUS_OK)
+        logging_debug("publisher_statement_failed", "%s: %s", sql, err.message);
+}
+
+void metadata_disconnect(struct metadata *m) {
+    if (m->connection) {
+        run_regardless(m, "DETACH DATABASE IF EXISTS", m->lake);
+        /* A failed ATTACH leaves this one behind. */
+        run_regardless(m, "DETACH DATABASE IF EXISTS", m->tables);
+    }
+    engine_disconnect(m->connection);
+    release_engine(m->engine);
+    m->connection = NULL;
+    m->engine = NULL;
+    buffer_free(&m->sql);
+}
+
+void metadata_rollback(struct metadata *m) {
+    buffer_free(&m->sql);
+    if (m->connection)
+        run_regardless(m, "ROLLBACK", "");
+}
+
+/* DuckLake wraps the cause of a failed commit in advice about retries, and SQLite's errors reach us
+ * only as text. */
+static enum status explain(struct error *err) {
+    if (strstr(err->message, "database is locked") ||
+        strstr(err->message, "UNIQUE constraint failed: ducklake_"))
+        return error_set(err, STATUS_CONFLICT, "another writer is using the catalog's metadata");
+    if (strstr(err->message, "database or disk is full"))
+        return error_set(err, STATUS_DISK_FULL, "the disk that holds the metadata is full");
+    if (!strstr(err->message, "ducklake_max_retry_count"))
+        return error_status(err);
+    struct error whole = *err;
+    const char *advice_end = strstr(whole.message, ";\"\n");
+    return error_set(err, STATUS_IO, "committing to the lake: %s",
+                     advice_end ? advice_end + 3 : whole.message);
+}
+
+enum status metadata_query(struct metadata *m, struct batch **out, struct error *err) {
+    const char *sql = buffer_string(&m->sql);
+    enum status status = buffer_check(&m->sql, err);
+    if (status == STATUS_OK)
+        status = engine_query(m->connection, sql, out, err);
+    buffer_free(&m->sql);
+    return status == STATUS_OK ? STATUS_OK : explain(err);
+}
+
+enum status metadata_run(struct metadata *m, struct error *err) {
+    struct batch *answer = NULL;
+    enum status status = metadata_query(m, &answer, err);
+    batch_release(answer);
+    return status;
+}
+
+enum status metadata_query_number(struct metadata *m, int64_t *out, struct error *err) {
+    struct batch *rows = NULL;
+    enum status status = metadata_query(m, &rows, err);
+    if (status == STATUS_OK && rows->rows != 1)
+        status = error_set(err, STATUS_CORRUPT, "the catalog's metadata is incomplete");
+    if (status == STATUS_OK)
+        *out = cell_number(rows, 0, 0);
+    batch_release(rows);
+    return status;
+}

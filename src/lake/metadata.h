@@ -1,0 +1,52 @@
+/* A connection to one catalog in the engine that all publishers share. One thread at a time; calls
+ * block. */
+#pragma once
+
+#include "engine/engine.h"
+
+/* The shared engine, replaced when a fatal error disables it. Any thread. */
+struct metadata_host;
+
+/* Borrows the configuration's strings. */
+MUST_CHECK enum status metadata_host_create(const struct engine_config *config,
+                                            struct metadata_host **out, struct error *err);
+/* After its connections. Accepts NULL. */
+void metadata_host_destroy(struct metadata_host *host);
+
+/* Zero-initialise it and fill the first three, which are borrowed. */
+struct metadata {
+    struct metadata_host *host;
+    const char *path, *data_path;
+    /* Plain SQL names: of the lake, and of the database that holds DuckLake's own tables. */
+    char lake[32], tables[32];
+    struct buffer sql; /* the next statement */
+    struct metadata_engine *engine;
+    struct engine_connection *connection;
+};
+
+/* Whether the lake is attached, to an engine that no fatal error has disabled. */
+bool metadata_works(const struct metadata *m);
+/* Attaches the lake, unless it works already. */
+MUST_CHECK enum status metadata_connect(struct metadata *m, bool create, struct error *err);
+void metadata_disconnect(struct metadata *m);
+
+/* Each runs the one statement in m->sql, and empties it. Meeting another writer is
+ * STATUS_CONFLICT. */
+MUST_CHECK enum status metadata_run(struct metadata *m, struct error *err);
+MUST_CHECK enum status metadata_query(struct metadata *m, struct batch **out, struct error *err);
+/* For a result of one BIGINT. */
+MUST_CHECK enum status metadata_query_number(struct metadata *m, int64_t *out, struct error *err);
+/* Ends the transaction, if there is one. */
+void metadata_rollback(struct metadata *m);
+
+/* Appends to m->sql, then runs it. */
+#define metadata_runf(m, err, ...) (buffer_printf(&(m)->sql, __VA_ARGS__), metadata_run(m, err))
+
+/* Cells of a result: a BIGINT, 0 if null; a VARCHAR or BLOB, empty if null. */
+static inline int64_t cell_number(const struct batch *rows, size_t column, size_t row) {
+    const struct array *array = &rows->columns[column];
+    return array_is_null(array, row) ? 0 : ((const int64_t *)array->values)[row];
+}
+static inline struct bytes cell_text(const struct batch *rows, size_t column, size_t row) {
+    return array_string(&rows->columns[column], row);
+}

@@ -1,0 +1,35 @@
+/* Decides when a catalog's streams are due, and commits their files. It has no thread of its own.
+ * Any thread; no call blocks unless stated. */
+#pragma once
+
+#include "lake/stream.h"
+
+struct publisher;
+
+/* Borrows everything. It does nothing until it is started. */
+MUST_CHECK enum status publisher_create(const struct publishing *shared, const char *lake_id,
+                                        const char *lake_name, struct catalog *catalog,
+                                        struct receipts *receipts, struct publisher **out,
+                                        struct error *err);
+/* `saved` is the position in the lake's last checkpoint. */
+void publisher_start(struct publisher *publisher, struct log *log, struct log_position saved);
+/* For good: fails the flushes, and removes unpublished files. Blocks. Safe to repeat. */
+void publisher_stop(struct publisher *publisher);
+/* Once it has stopped and the log has closed. Accepts NULL. */
+void publisher_destroy(struct publisher *publisher);
+
+/* The log's `changed`; the context is the publisher. */
+void publisher_log_changed(void *context);
+
+MUST_CHECK enum status publisher_add(struct publisher *publisher, struct lake_table *table,
+                                     struct log_progress published, struct error *err);
+/* Blocks until the stream is still and has no unpublished file. Then resume or remove it. */
+void publisher_suspend(struct publisher *publisher, uint64_t table);
+void publisher_resume(struct publisher *publisher, uint64_t table);
+void publisher_remove(struct publisher *publisher, uint64_t table);
+
+/* See lake_flush, lake_streams and lake_commit_phase. */
+void publisher_flush(struct publisher *publisher, struct completion done);
+MUST_CHECK enum status publisher_report(struct publisher *publisher, struct lake_stream **out,
+                                        size_t *count, struct error *err);
+uint64_t publisher_commit_phase(const struct publisher *publisher);

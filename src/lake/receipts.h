@@ -1,0 +1,71 @@
+/* What a catalog answered to each idempotency key. A receipt is stored as the note of its commit,
+ * and later in a checkpoint in the lake; this is the index over both. Any thread; nothing blocks.
+ */
+#pragma once
+
+#include "lake/append.h"
+
+enum {
+    RECEIPT_KEY_SIZE = 16,
+    RECEIPT_COST = 96, /* what one counts for against the budget */
+    RECEIPT_NOTE_SIZE = 50,
+};
+
+struct receipt {
+    uint8_t key[RECEIPT_KEY_SIZE];
+    struct append_digest digest;
+    uint64_t rows;
+    int64_t time;
+};
+
+MUST_CHECK enum status receipt_hash_key(const struct append_key *key, struct receipt *receipt,
+                                        struct error *err);
+void receipt_write_note(const struct receipt *receipt, uint8_t out[RECEIPT_NOTE_SIZE]);
+
+struct receipts;
+
+MUST_CHECK enum status receipts_create(int64_t age, uint64_t budget, struct receipts **out,
+                                       struct error *err);
+/* After every claim is settled. Accepts NULL. */
+void receipts_destroy(struct receipts *receipts);
+
+/* Takes in a note or a checkpoint; oldest first. `saved` is whether the lake holds it. */
+MUST_CHECK enum status receipts_restore(struct receipts *receipts, struct bytes stored, bool saved,
+                                        struct error *err);
+
+/* Completes `receipt` from its key, if that was committed and is remembered at receipt->time. */
+bool receipts_find(struct receipts *receipts, struct receipt *receipt);
+
+/* Embed one. `settled` gets the key's receipt, or else why its commit failed. */
+struct receipt_waiter {
+    void (*settled)(struct receipt_waiter *waiter, const struct receipt *first,
+                    const struct error *err);
+    struct receipt_waiter *next;
+};
+
+struct receipt_claim;
+
+/* Claims the key for a commit that will come after `floor`. If another has it, *claim is NULL and
+ * the waiter runs instead, perhaps before this returns. */
+MUST_CHECK enum status receipts_claim(struct receipts *receipts, const struct receipt *receipt,
+                                      struct log_position floor, struct receipt_waiter *waiter,
+                                      struct receipt_claim **claim, struct error *err);
+/* Ends a claim with its commit's outcome (`err` is NULL on success), and runs its waiters. */
+void receipts_settle(struct receipts *receipts, struct receipt_claim *claim,
+                     const struct error *err);
+
+/* The receipts that the lake lacks. With them it has those of all commits up to `position`. */
+struct receipt_checkpoint {
+    struct buffer stored; /* empty if there are none; the caller checks and frees it */
+    struct log_position position;
+    int64_t newest_time;
+    uint64_t serial;
+};
+
+/* `end` is the log's end, read before the call. */
+struct receipt_checkpoint receipts_checkpoint(struct receipts *receipts, struct log_position end);
+void receipts_mark_saved(struct receipts *receipts, const struct receipt_checkpoint *checkpoint);
+/* How many the lake lacks, and if any, since when. */
+uint64_t receipts_unsaved(struct receipts *receipts, int64_t *oldest_time);
+/* Receipts from before the time returned are forgotten. */
+int64_t receipts_horizon(struct receipts *receipts, int64_t now);
