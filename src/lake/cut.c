@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* Sharing less than this part of a row group between threads gains less than it costs in size. */
-#define LEAST_SHARE 0.125
+#define LEAST_SHARE 0.25
 
 /* In row groups. */
 static double weigh(const struct cut_rules *rules, uint64_t rows, uint64_t size) {

@@ -21,6 +21,8 @@ enum {
     DEFAULT_KIND,
 };
 
+/* DuckLake's names, but for DECIMAL. It registers no file with a TIME_NS or TIMETZ column, and
+ * keeps HUGEINT as a double. */
 static const char *const type_names[TYPE_ID_COUNT] = {
     [TYPE_BOOLEAN] = "boolean",
     [TYPE_INT8] = "int8",
@@ -35,8 +37,6 @@ static const char *const type_names[TYPE_ID_COUNT] = {
     [TYPE_DOUBLE] = "float64",
     [TYPE_DATE] = "date",
     [TYPE_TIME] = "time",
-    [TYPE_TIME_NS] = "time_ns",
-    [TYPE_TIMETZ] = "timetz",
     [TYPE_TIMESTAMP_S] = "timestamp_s",
     [TYPE_TIMESTAMP_MS] = "timestamp_ms",
     [TYPE_TIMESTAMP] = "timestamp",
@@ -280,11 +280,14 @@ static enum status check_name(const char *kind, const char *name, struct error *
                      name);
 }
 
-static bool is_storable(const struct type *type) {
-    for (size_t i = 0; i < type->child_count; i++)
-        if (!is_storable(&type->children[i].type))
-            return false;
-    return type->id == TYPE_DECIMAL || type_names[type->id];
+static enum status check_type(const char *column, const struct type *type, struct error *err) {
+    if (type->id != TYPE_DECIMAL && !type_names[type->id])
+        return error_set(err, STATUS_UNSUPPORTED, "column \"%s\": a stream cannot hold %s", column,
+                         type_name(type->id));
+    enum status status = STATUS_OK;
+    for (size_t i = 0; status == STATUS_OK && i < type->child_count; i++)
+        status = check_type(column, &type->children[i].type, err);
+    return status;
 }
 
 static size_t count_fields(const struct field *fields, size_t count) {
@@ -307,10 +310,8 @@ enum status definition_check(const char *schema_name, const char *name,
     for (size_t i = 0; status == STATUS_OK && i < columns->count; i++) {
         const struct field *column = &columns->fields[i];
         status = check_name("column", column->name, err);
-        if (status == STATUS_OK && !is_storable(&column->type))
-            status =
-                error_set(err, STATUS_UNSUPPORTED,
-                          "column \"%s\": DuckLake cannot store its type exactly", column->name);
+        if (status == STATUS_OK)
+            status = check_type(column->name, &column->type, err);
     }
     return status;
 }

@@ -264,8 +264,7 @@ static void take_up_flush(struct publisher *p, struct flush *flush) {
             flush->needs[flush->need_count++] = (struct need){s, s->target};
     }
     p->failed.retry_at = 0;
-    /* Requests without rows leave only receipts. */
-    if (flush->need_count == 0 && receipts_unsaved(p->receipts, &since) > 0) {
+    if (receipts_unsaved(p->receipts, &since) > 0) {
         flush->commit = p->started + 1;
         p->commit_wanted = true;
     }
@@ -309,6 +308,7 @@ static void plan_round(struct publisher *p, struct pass *pass) {
     } else if (some_stream_is_old(p, pass)) {
         /* Taking the nearly due along brings streams into step, and so into the same commits. */
         start_round(p, pass, p->context.shared->config.publish_interval / 2, false);
+        pass->wake_at = pass->now; /* to find out when the others will be due */
     }
 }
 
