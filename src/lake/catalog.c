@@ -431,7 +431,7 @@ static void record_commit(struct catalog *c, struct catalog_offer *offers, size_
 enum status catalog_publish(struct catalog *c, struct catalog_offer *offers, size_t count,
                             const struct receipt_checkpoint *checkpoint, struct error *err) {
     struct metadata *m = &c->metadata;
-    enum status status;
+    enum status status = STATUS_OK;
     pthread_mutex_lock(&c->mutex);
     /* A failed statement spoils its transaction, so a rejection starts a new one for the rest. */
     for (bool rejected = true; rejected;) {
