@@ -4,6 +4,9 @@
 
 #include "columnar/batch.h"
 
+/* What one batch may grow to once it is converted and its missing columns are filled. */
+#define CONFORM_MAX_BATCH_SIZE (512 * MIB)
+
 /* Evaluates DEFAULT expressions, which takes an engine. */
 struct defaults {
     /* A batch of one column and `rows` rows, of any type that converts to the column's. */
