@@ -1,8 +1,10 @@
-/* A hash table with linear probing, whose slots hold entries' numbers plus one.
+/* A hash table with linear probing, whose slots hold entries' numbers. An empty slot holds 0 too,
+ * so the first entry's slot is remembered apart.
  *
  * A mispredicted branch costs more than a whole lookup. So values go through in strides: one loop
- * without branches tries each value's first slot and lists the misses, and only those are probed
- * in earnest. Short strings are hashed and compared as a fixed number of masked words. */
+ * without branches compares each with the entry in its first slot, and only the misses are probed
+ * in earnest. That loop compares strings by their keys: a fixed number of words that hold the bytes
+ * inverted and then zeros. As UTF-8 never has a byte 0xff, equal keys mean equal text. */
 #include "formats/parquet/dictionary.h"
 
 #include <xxhash.h>
@@ -10,11 +12,13 @@
 #include "formats/parquet/kernel.h"
 
 enum {
-    STRIDE = 256,
+    STRIDE = 64, /* a bit for each in one word */
     MAX_WORDS = 8,
     SHORT_STRING = 8 * MAX_WORDS,
-    MIN_CAPACITY = 64,
-    MAX_PROBES = 256, /* values chosen to collide end the dictionary instead of slowing it */
+    KEY_OF_NOTHING = 0xff00, /* for an entry too long for a key: no text goes on after its end */
+    MIN_CAPACITY = 32,
+    GROWTH = 8,
+    MAX_PROBES = 256, /* values that collide too often end the dictionary instead of slowing it */
 };
 
 static const uint64_t multipliers[MAX_WORDS] = {
@@ -33,34 +37,40 @@ PQ_INLINE uint64_t load(const uint8_t *at, size_t width) {
     return value;
 }
 
-PQ_INLINE uint64_t word_mask(size_t size, size_t word) {
-    return load((const uint8_t *)prefix_masks + SHORT_STRING - size + 8 * word, 8);
-}
-
-PQ_INLINE uint64_t fold(uint64_t value, uint64_t multiplier) {
-    uint128 product = (uint128)value * multiplier;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
+/* Reads whole words, so possibly past the string's end. */
+PQ_INLINE void make_key(uint64_t *key, const uint8_t *string, size_t size, size_t words) {
+    const uint8_t *mask = (const uint8_t *)prefix_masks + SHORT_STRING - size;
+    for (size_t w = 0; w < words; w++)
+        key[w] = ~load(string + 8 * w, 8) & load(mask + 8 * w, 8);
 }
 
 /* Slots are chosen by the top bits. */
-PQ_INLINE uint32_t hash_number(uint64_t value) {
-    return (uint32_t)(fold(value, multipliers[0]) * multipliers[1] >> 32);
+PQ_INLINE uint64_t hash_number(uint64_t value) {
+    return (value ^ value >> 29) * multipliers[0];
 }
 
-/* Reads whole words. Those past the string add nothing, so any count that covers it will do. */
-PQ_INLINE uint32_t hash_words(const uint8_t *string, size_t size, size_t words) {
-    uint64_t sum = size;
-    for (size_t w = 0; w < words; w++)
-        sum += fold(load(string + 8 * w, 8) & word_mask(size, w), multipliers[w]);
-    return (uint32_t)(sum * multipliers[1] >> 32);
+/* Words of zero add nothing, so a string's hash does not depend on the length of its key. */
+PQ_INLINE uint64_t hash_key(const uint64_t *key, size_t words) {
+    uint64_t sum = key[0];
+    for (size_t w = 1; w < words; w++)
+        sum += key[w] * multipliers[w];
+    return hash_number(sum);
 }
 
-static uint32_t hash_string(struct bytes string) {
+static uint64_t hash_string(struct bytes string) {
     if (string.size > SHORT_STRING)
-        return (uint32_t)XXH3_64bits(string.data, string.size);
+        return XXH3_64bits(string.data, string.size);
     uint8_t padded[SHORT_STRING] = {0};
-    memcpy(padded, string.data, string.size);
-    return hash_words(padded, string.size, MAX_WORDS);
+    uint64_t key[MAX_WORDS];
+    make_key(key, memcpy(padded, string.data, string.size), string.size, MAX_WORDS);
+    return hash_key(key, MAX_WORDS);
+}
+
+static uint64_t hash_value(const struct pq_values *values, size_t i) {
+    if (values->offsets)
+        return hash_string(pq_values_string(values, i));
+    return hash_number(values->width == 4 ? load(values->data + i * 4, 4)
+                                          : load(values->data + i * 8, 8));
 }
 
 static uint32_t *slots_of(const struct pq_dictionary *d) {
@@ -79,13 +89,14 @@ void pq_dictionary_free(struct pq_dictionary *d) {
     block_release(d->slots);
     block_release(d->data);
     block_release(d->offsets);
+    block_release(d->keys);
     *d = (struct pq_dictionary){0};
 }
 
 static bool enlarge(struct block **block, size_t used, size_t size) {
     if (*block && (*block)->capacity >= size)
         return true;
-    struct block *larger = block_create(MAX(size, 2 * used));
+    struct block *larger = block_create((size_t)2 << (63 - __builtin_clzll(size - 1)));
     if (!larger)
         return false;
     if (*block)
@@ -95,28 +106,55 @@ static bool enlarge(struct block **block, size_t used, size_t size) {
     return true;
 }
 
+/* Makes the keys of the entries from `start` on. */
+static bool add_keys(struct pq_dictionary *d, size_t start) {
+    size_t key_size = 8 * d->key_words;
+    if (key_size == 0)
+        return true;
+    if (!enlarge(&d->keys, start * key_size, d->count * key_size))
+        return false;
+    struct pq_values entries = pq_dictionary_entries(d, d->count, 0);
+    for (size_t i = start; i < d->count; i++) {
+        struct bytes entry = pq_values_string(&entries, i);
+        uint64_t *key = (uint64_t *)d->keys->data + i * d->key_words;
+        make_key(key, entry.data, MIN(entry.size, key_size), d->key_words);
+        if (entry.size > key_size)
+            key[0] = KEY_OF_NOTHING;
+    }
+    return true;
+}
+
+PQ_INLINE bool is_taken(const struct pq_dictionary *d, size_t slot) {
+    return slots_of(d)[slot] != 0 || slot == d->first_slot;
+}
+
+PQ_INLINE void take(struct pq_dictionary *d, size_t slot, size_t entry) {
+    slots_of(d)[slot] = (uint32_t)entry;
+    if (entry == 0)
+        d->first_slot = slot;
+}
+
 static void fill_slots(struct pq_dictionary *d, size_t width) {
-    uint32_t *slots = slots_of(d), mask = (1u << d->slot_bits) - 1;
     struct pq_values entries = pq_dictionary_entries(d, d->count, width);
-    memset(slots, 0, sizeof *slots << d->slot_bits);
+    size_t mask = ((size_t)1 << d->slot_bits) - 1;
+    memset(slots_of(d), 0, sizeof(uint32_t) << d->slot_bits);
+    d->first_slot = SIZE_MAX;
     for (size_t i = 0; i < d->count; i++) {
-        uint32_t hash = entries.offsets ? hash_string(pq_values_string(&entries, i))
-                        : width == 4    ? hash_number(load(entries.data + i * 4, 4))
-                                        : hash_number(load(entries.data + i * 8, 8));
-        uint32_t slot = hash >> (32 - d->slot_bits);
-        while (slots[slot])
+        size_t slot = hash_value(&entries, i) >> (64 - d->slot_bits);
+        while (is_taken(d, slot))
             slot = (slot + 1) & mask;
-        slots[slot] = (uint32_t)i + 1;
+        take(d, slot, i);
     }
 }
 
 /* Small tables are kept sparse, so that nearly every value is in its first slot. */
 static bool grow(struct pq_dictionary *d, const struct pq_values *values) {
-    size_t capacity = d->capacity ? MIN(4 * d->capacity, PQ_DICTIONARY_MAX_ENTRIES) : MIN_CAPACITY;
-    unsigned sparseness = capacity <= 1024 ? 5 : capacity <= 16384 ? 3 : 2;
+    size_t capacity = d->capacity ? GROWTH * d->capacity : MIN_CAPACITY;
+    unsigned sparseness = capacity <= 256 ? 5 : capacity <= 16384 ? 3 : 2;
     unsigned slot_bits = (unsigned)__builtin_ctzll(capacity) + sparseness;
+    size_t data_size = values->offsets ? SHORT_STRING : capacity * values->width;
     if (!enlarge(&d->slots, 0, sizeof(uint32_t) << slot_bits) ||
-        !enlarge(&d->data, d->size, capacity * values->width + SHORT_STRING))
+        !enlarge(&d->data, d->size, data_size))
         return false;
     if (values->offsets) {
         if (!enlarge(&d->offsets, (d->count + 1) * 4, (capacity + 1) * 4))
@@ -141,21 +179,20 @@ PQ_INLINE enum pq_lookup append(struct pq_dictionary *d, struct bytes value, boo
     memcpy(d->data->data + d->size, value.data, value.size);
     d->size += value.size;
     d->count++;
-    return PQ_LOOKUP_DONE;
+    return !is_string || add_keys(d, d->count - 1) ? PQ_LOOKUP_DONE : PQ_LOOKUP_NO_MEMORY;
 }
 
 /* Finds or adds one value: a number of `width` bytes, or a string if that is 0. */
 PQ_INLINE enum pq_lookup probe(struct pq_dictionary *d, const struct pq_values *values, size_t i,
-                               uint32_t hash, size_t width, uint32_t *index) {
+                               uint64_t hash, size_t width, uint32_t *index) {
     if (d->count == d->capacity && d->count < d->limit && !grow(d, values))
         return PQ_LOOKUP_NO_MEMORY;
     struct bytes value =
         width ? bytes_of(values->data + i * width, width) : pq_values_string(values, i);
     struct pq_values entries = pq_dictionary_entries(d, d->count, width);
-    uint32_t *slots = slots_of(d), mask = (1u << d->slot_bits) - 1;
-    uint32_t slot = hash >> (32 - d->slot_bits);
-    for (size_t probes = 0; slots[slot]; slot = (slot + 1) & mask) {
-        *index = slots[slot] - 1;
+    size_t slot = hash >> (64 - d->slot_bits), mask = ((size_t)1 << d->slot_bits) - 1;
+    for (size_t probes = 0; is_taken(d, slot); slot = (slot + 1) & mask) {
+        *index = slots_of(d)[slot];
         if (width ? load(entries.data + *index * width, width) == load(value.data, width)
                   : bytes_equal(pq_values_string(&entries, *index), value))
             return PQ_LOOKUP_DONE;
@@ -165,125 +202,126 @@ PQ_INLINE enum pq_lookup probe(struct pq_dictionary *d, const struct pq_values *
     *index = (uint32_t)d->count;
     enum pq_lookup result = append(d, value, width == 0);
     if (result == PQ_LOOKUP_DONE)
-        slots[slot] = *index + 1;
+        take(d, slot, *index);
     return result;
 }
 
-/* The entry in a hash's first slot. An empty slot gives entry 0, which then fails to match. */
-PQ_INLINE uint32_t first_candidate(const uint32_t *slots, uint32_t hash, unsigned shift) {
-    uint32_t held = slots[hash >> shift];
-    return held - (held != 0);
+static enum pq_lookup probe_value(struct pq_dictionary *d, const struct pq_values *values, size_t i,
+                                  uint32_t *indices) {
+    uint64_t hash = hash_value(values, i);
+    if (values->offsets)
+        return probe(d, values, i, hash, 0, &indices[i]);
+    return values->width == 4 ? probe(d, values, i, hash, 4, &indices[i])
+                              : probe(d, values, i, hash, 8, &indices[i]);
 }
 
-PQ_INLINE enum pq_lookup lookup_numbers(struct pq_dictionary *d, const struct pq_values *values,
-                                        size_t start, size_t end, uint32_t *restrict indices,
-                                        size_t width) {
-    const uint8_t *numbers = values->data, *entries = d->data->data;
+/* The guess_ functions fill in a stride's likely indices, and return a bit for each wrong one,
+ * the highest for the first value. */
+
+PQ_INLINE uint64_t guess_numbers_of_width(const struct pq_dictionary *d, const uint8_t *numbers,
+                                          uint32_t *restrict indices, size_t width) {
+    const uint8_t *entries = d->data->data;
     const uint32_t *slots = slots_of(d);
-    unsigned shift = 32 - d->slot_bits;
-    uint32_t misses[STRIDE];
-    size_t missed = 0;
-    for (size_t i = start; i < end; i++)
-        indices[i] = first_candidate(slots, hash_number(load(numbers + i * width, width)), shift);
-    for (size_t i = start; i < end; i++) {
-        misses[missed] = (uint32_t)i;
-        missed += load(entries + indices[i] * width, width) != load(numbers + i * width, width);
+    unsigned shift = 64 - d->slot_bits;
+    uint64_t misses = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < STRIDE; i++) {
+        uint64_t number = load(numbers + i * width, width);
+        size_t index = indices[i] = slots[hash_number(number) >> shift];
+        misses = 2 * misses + (load(entries + index * width, width) != number);
     }
-    enum pq_lookup result = PQ_LOOKUP_DONE;
-    for (size_t m = 0; m < missed && result == PQ_LOOKUP_DONE; m++) {
-        size_t i = misses[m];
-        uint32_t hash = hash_number(load(numbers + i * width, width));
-        result = probe(d, values, i, hash, width, &indices[i]);
-    }
-    return result;
+    return misses;
 }
 
-static enum pq_lookup probe_string(struct pq_dictionary *d, const struct pq_values *values,
-                                   size_t i, uint32_t hash, uint32_t *index) {
-    return probe(d, values, i, hash, 0, index);
+PQ_VECTORISED static uint64_t guess_numbers(const struct pq_dictionary *d,
+                                            const struct pq_values *values, size_t start,
+                                            uint32_t *indices) {
+    return values->width == 4 ? guess_numbers_of_width(d, values->data + start * 4, indices, 4)
+                              : guess_numbers_of_width(d, values->data + start * 8, indices, 8);
 }
 
-/* No string is longer than `words`, and that many can be read from the start of each. */
-PQ_INLINE enum pq_lookup lookup_short_strings(struct pq_dictionary *d,
-                                              const struct pq_values *values, size_t start,
-                                              size_t end, uint32_t *restrict indices,
-                                              size_t words) {
-    const uint8_t *strings = values->data, *entries = d->data->data;
-    const int32_t *offsets = values->offsets, *entry_offsets = offsets_of(d);
+PQ_INLINE uint64_t guess_strings_of_words(const struct pq_dictionary *d, const uint8_t *strings,
+                                          const int32_t *offsets, uint32_t *restrict indices,
+                                          size_t words) {
+    const uint64_t *entries = (const uint64_t *)d->keys->data;
     const uint32_t *slots = slots_of(d);
-    unsigned shift = 32 - d->slot_bits;
-    uint32_t hashes[STRIDE], misses[STRIDE];
-    size_t missed = 0;
-    for (size_t i = start; i < end; i++) {
-        size_t size = (size_t)(offsets[i + 1] - offsets[i]);
-        hashes[i - start] = hash_words(strings + offsets[i], size, words);
-        indices[i] = first_candidate(slots, hashes[i - start], shift);
+    unsigned shift = 64 - d->slot_bits;
+    uint64_t keys[STRIDE * MAX_WORDS], misses = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < STRIDE; i++) {
+        uint64_t *key = keys + i * words;
+        make_key(key, strings + offsets[i], (size_t)offsets[i + 1] - (size_t)offsets[i], words);
     }
-    for (size_t i = start; i < end; i++) {
-        const int32_t *entry = entry_offsets + indices[i];
-        size_t size = (size_t)(offsets[i + 1] - offsets[i]);
-        uint64_t differences = size ^ (size_t)(entry[1] - entry[0]);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < STRIDE; i++)
+        indices[i] = slots[hash_key(keys + i * words, words) >> shift];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < STRIDE; i++) {
+        uint64_t differences = 0;
         for (size_t w = 0; w < words; w++)
-            differences |= word_mask(size, w) & (load(strings + offsets[i] + 8 * w, 8) ^
-                                                 load(entries + entry[0] + 8 * w, 8));
-        misses[missed] = (uint32_t)i;
-        missed += differences != 0;
+            differences |= keys[i * words + w] ^ entries[indices[i] * words + w];
+        misses = 2 * misses + (differences != 0);
     }
-    enum pq_lookup result = PQ_LOOKUP_DONE;
-    for (size_t m = 0; m < missed && result == PQ_LOOKUP_DONE; m++)
-        result = probe_string(d, values, misses[m], hashes[misses[m] - start], &indices[misses[m]]);
-    return result;
+    return misses;
 }
 
-static enum pq_lookup lookup_any_strings(struct pq_dictionary *d, const struct pq_values *values,
-                                         size_t start, size_t end, uint32_t *indices) {
-    enum pq_lookup result = PQ_LOOKUP_DONE;
-    for (size_t i = start; i < end && result == PQ_LOOKUP_DONE; i++)
-        result = probe_string(d, values, i, hash_string(pq_values_string(values, i)), &indices[i]);
-    return result;
+PQ_VECTORISED static uint64_t guess_strings(const struct pq_dictionary *d, const uint8_t *strings,
+                                            const int32_t *offsets, uint32_t *indices) {
+    switch (d->key_words) {
+    case 1:
+        return guess_strings_of_words(d, strings, offsets, indices, 1);
+    case 2:
+        return guess_strings_of_words(d, strings, offsets, indices, 2);
+    case 4:
+        return guess_strings_of_words(d, strings, offsets, indices, 4);
+    default:
+        return guess_strings_of_words(d, strings, offsets, indices, MAX_WORDS);
+    }
 }
 
-PQ_INLINE enum pq_lookup lookup_strings(struct pq_dictionary *d, const struct pq_values *values,
-                                        size_t start, size_t end, uint32_t *indices) {
-    const int32_t *offsets = values->offsets;
+PQ_VECTORISED static size_t longest_in_stride(const int32_t *offsets) {
     int32_t longest = 0;
-    for (size_t i = start; i < end; i++)
+    for (size_t i = 0; i < STRIDE; i++)
         longest = MAX(longest, offsets[i + 1] - offsets[i]);
-    size_t safe = longest > SHORT_STRING ? start : end;
-    while (safe > start && offsets[values->count] - offsets[safe - 1] < SHORT_STRING)
-        safe--;
-    enum pq_lookup result =
-        longest <= 8    ? lookup_short_strings(d, values, start, safe, indices, 1)
-        : longest <= 16 ? lookup_short_strings(d, values, start, safe, indices, 2)
-        : longest <= 32 ? lookup_short_strings(d, values, start, safe, indices, 4)
-                        : lookup_short_strings(d, values, start, safe, indices, 8);
-    return result == PQ_LOOKUP_DONE ? lookup_any_strings(d, values, safe, end, indices) : result;
+    return (size_t)longest;
 }
 
-PQ_VECTORISED static enum pq_lookup lookup_stride(struct pq_dictionary *d,
-                                                  const struct pq_values *values, size_t start,
-                                                  size_t end, uint32_t *indices) {
-    if (values->offsets)
-        return lookup_strings(d, values, start, end, indices);
-    return values->width == 4 ? lookup_numbers(d, values, start, end, indices, 4)
-                              : lookup_numbers(d, values, start, end, indices, 8);
-}
-
-/* The loops without branches need an entry 0 to compare with. */
-static enum pq_lookup add_first(struct pq_dictionary *d, const struct pq_values *values, size_t i,
-                                uint32_t *indices) {
-    if (values->offsets)
-        return lookup_any_strings(d, values, i, i + 1, indices);
-    uint32_t hash = hash_number(load(values->data + i * values->width, values->width));
-    return probe(d, values, i, hash, values->width, &indices[i]);
+/* Leaves *misses alone where it cannot guess. False when memory is exhausted. */
+static bool guess(struct pq_dictionary *d, const struct pq_values *values, size_t start,
+                  uint32_t *indices, uint64_t *misses) {
+    if (!values->offsets) {
+        *misses = guess_numbers(d, values, start, indices + start);
+        return true;
+    }
+    const int32_t *offsets = values->offsets + start;
+    size_t longest = MAX(longest_in_stride(offsets), 1);
+    bool is_near_end = values->offsets[values->count] - offsets[STRIDE - 1] < SHORT_STRING;
+    if (d->holds_blobs || longest > SHORT_STRING || is_near_end)
+        return true;
+    if (longest > 8 * d->key_words) {
+        for (d->key_words = 1; longest > 8 * d->key_words;)
+            d->key_words *= 2;
+        if (!add_keys(d, 0))
+            return false;
+    }
+    *misses = guess_strings(d, values->data, offsets, indices + start);
+    return true;
 }
 
 enum pq_lookup pq_dictionary_lookup(struct pq_dictionary *d, const struct pq_values *values,
                                     size_t start, size_t end, uint32_t *indices) {
-    enum pq_lookup result = PQ_LOOKUP_DONE;
-    if (d->count == 0 && start < end)
-        result = add_first(d, values, start, indices);
-    for (; start < end && result == PQ_LOOKUP_DONE; start += STRIDE)
-        result = lookup_stride(d, values, start, MIN(start + STRIDE, end), indices);
-    return result;
+    for (; start < end; start += STRIDE) {
+        size_t count = MIN(STRIDE, end - start);
+        uint64_t misses = UINT64_MAX << (STRIDE - count);
+        if (count == STRIDE && d->count > 0 && !guess(d, values, start, indices, &misses))
+            return PQ_LOOKUP_NO_MEMORY;
+        while (misses) {
+            unsigned i = (unsigned)__builtin_clzll(misses);
+            misses ^= (uint64_t)1 << (STRIDE - 1 - i);
+            enum pq_lookup result = probe_value(d, values, start + i, indices);
+            if (result != PQ_LOOKUP_DONE)
+                return result;
+        }
+    }
+    return PQ_LOOKUP_DONE;
 }

@@ -1,4 +1,4 @@
-/* The distinct values of a column chunk, numbered in no particular order. */
+/* The distinct values of a column chunk, numbered in order of arrival. */
 #pragma once
 
 #include "formats/parquet/values.h"
@@ -10,11 +10,14 @@ enum {
 
 /* Zero-initialise it. Its memory comes from blocks, so a new one touches no fresh pages. */
 struct pq_dictionary {
+    /* The caller sets these before the first lookup. */
+    size_t limit;     /* on entries: 1 to PQ_DICTIONARY_MAX_ENTRIES */
+    bool holds_blobs; /* strings that are neither UTF-8 nor all of one size */
+
     size_t count, size; /* entries, and the bytes of their values */
-    size_t limit;       /* the caller's: at most PQ_DICTIONARY_MAX_ENTRIES */
-    size_t capacity;
+    size_t capacity, first_slot, key_words;
     unsigned slot_bits;
-    struct block *slots, *data, *offsets;
+    struct block *slots, *data, *offsets, *keys;
 };
 
 enum pq_lookup {
