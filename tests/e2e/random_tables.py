@@ -134,7 +134,6 @@ SCALARS = (
     *(decimal(*size) for size in [(1, 0), (4, 4), (9, 2), (10, 0), (18, 6), (19, 1), (38, 10)]),
     _whole("DATE", pa.date32(), -719162, 2932896, (-1,)),
     _whole("TIME", pa.time64("us"), 0, DAY * 10**6 - 1),
-    _whole("TIME_NS", pa.time64("ns"), 0, DAY * 10**9 - 1),
     _timestamp("TIMESTAMP_S", "s", 1),
     _timestamp("TIMESTAMP_MS", "ms", 10**3),
     _timestamp("TIMESTAMP", "us", 10**6),

@@ -16,6 +16,7 @@ enum {
     MAX_WORDS = 8,
     SHORT_STRING = 8 * MAX_WORDS,
     KEY_OF_NOTHING = 0xff00, /* for an entry too long for a key: no text goes on after its end */
+    READ_AHEAD = 2048,       /* the hardware's own stops at the end of each page */
     MIN_CAPACITY = 32,
     GROWTH = 8,
     MAX_PROBES = 256, /* values that collide too often end the dictionary instead of slowing it */
@@ -250,6 +251,8 @@ PQ_INLINE uint64_t guess_strings_of_words(const struct pq_dictionary *d, const u
 #pragma GCC unroll 4
     for (size_t i = 0; i < STRIDE; i++) {
         uint64_t *key = keys + i * words;
+        if (words > 1)
+            __builtin_prefetch((const void *)((uintptr_t)strings + offsets[i] + READ_AHEAD));
         make_key(key, strings + offsets[i], (size_t)offsets[i + 1] - (size_t)offsets[i], words);
     }
 #pragma GCC unroll 4
