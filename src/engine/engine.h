@@ -25,8 +25,8 @@ MUST_CHECK enum status engine_create(const struct engine_config *config, struct 
                                      struct error *err);
 /* After its connections. Accepts NULL. */
 void engine_destroy(struct engine *engine);
-/* For good: from now on SQL reaches only files under these folders, and relative paths start in the
- * first. */
+/* For good: from now on SQL reaches only files under these folders, which it must name by absolute
+ * paths, and only a few settings of a connection's own can be changed. */
 MUST_CHECK enum status engine_confine(struct engine *engine, const char *const *folders,
                                       size_t count, struct error *err);
 /* Whether a fatal error has disabled it, so that it must be replaced. Any thread. */

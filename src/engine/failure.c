@@ -11,6 +11,7 @@ static const struct rule {
 } rules[] = {
     {"Parser", NULL, STATUS_SYNTAX},
     {"Syntax", NULL, STATUS_SYNTAX},
+    {"Catalog", "is not in the catalog", STATUS_UNSUPPORTED},
     {"Catalog", "already exists", STATUS_EXISTS},
     {"Catalog", "Function with name", STATUS_NO_FUNCTION},
     {"Catalog", "Table with name", STATUS_NO_TABLE},
@@ -18,7 +19,6 @@ static const struct rule {
     {"Catalog", "Catalog with name", STATUS_NO_CATALOG},
     {"Catalog", "No catalog + schema named", STATUS_NO_CATALOG},
     {"Catalog", "does not exist", STATUS_NOT_FOUND},
-    {"Catalog", "is not in the catalog", STATUS_UNSUPPORTED},
     {"Binder", "Catalog \"", STATUS_NO_CATALOG},
     {"Binder", "Referenced column", STATUS_NO_COLUMN},
     {"Binder", "does not have a column", STATUS_NO_COLUMN},

@@ -29,6 +29,8 @@ static enum status open_database(struct engine *engine, const struct engine_conf
         {"autoload_known_extensions", "false"},
         {"allow_community_extensions", "false"},
         {"allow_unsigned_extensions", "false"},
+        /* Or each missing name, even one that DuckLake merely probes for, reads every catalog. */
+        {"catalog_error_max_schemas", "0"},
     };
     duckdb_config settings = NULL;
     char *message = NULL;
@@ -127,11 +129,6 @@ enum status engine_confine(struct engine *engine, const char *const *folders, si
         quote_sql_string(&sql, folders[i]);
     }
     buffer_add_string(&sql, "];");
-    if (count > 0) {
-        buffer_add_string(&sql, "SET GLOBAL file_search_path = ");
-        quote_sql_string(&sql, folders[0]);
-        buffer_add_byte(&sql, ';');
-    }
     /* What stays settable changes only the meaning of one connection's own queries. */
     buffer_add_string(&sql, "SET GLOBAL allowed_configs = ['TimeZone', 'Calendar',"
                             " 'integer_division', 'ieee_floating_point_ops', 'explain_output',"

@@ -8,6 +8,7 @@ struct engine_result {
     struct engine_connection *connection;
     duckdb_result handle;
     struct schema *columns;
+    enum engine_answer answer;
     uint64_t count;
     enum {
         RESULT_OPEN,
@@ -56,6 +57,24 @@ static enum status read_columns(duckdb_result *handle, struct schema **out, stru
     return status;
 }
 
+static void read_answer(struct engine_result *result) {
+    duckdb_result_type type = duckdb_result_return_type(result->handle);
+    result->answer = type == DUCKDB_RESULT_TYPE_QUERY_RESULT ? ENGINE_ROWS : ENGINE_NOTHING;
+    /* CREATE TABLE AS claims to answer nothing, yet has a count like any other change. */
+    bool counts = type == DUCKDB_RESULT_TYPE_CHANGED_ROWS ||
+                  duckdb_result_statement_type(result->handle) == DUCKDB_STATEMENT_TYPE_CREATE;
+    if (!counts || duckdb_column_type(&result->handle, 0) != DUCKDB_TYPE_BIGINT)
+        return;
+    duckdb_data_chunk chunk = duckdb_result_get_chunk(result->handle, 0);
+    if (chunk && duckdb_data_chunk_get_size(chunk) > 0) {
+        result->answer = ENGINE_COUNT;
+        result->count = *(uint64_t *)duckdb_vector_get_data(duckdb_data_chunk_get_vector(chunk, 0));
+    } else if (type == DUCKDB_RESULT_TYPE_CHANGED_ROWS) {
+        result->answer = ENGINE_COUNT;
+    }
+    duckdb_destroy_data_chunk(&chunk);
+}
+
 enum status result_wrap(struct engine_connection *connection, duckdb_result *handle,
                         struct engine_result **out, struct error *err) {
     const char *message = duckdb_result_error(handle);
@@ -70,8 +89,7 @@ enum status result_wrap(struct engine_connection *connection, duckdb_result *han
     *result = (struct engine_result){.connection = connection, .handle = *handle};
     if (duckdb_result_is_streaming(*handle))
         connection->streaming = result;
-    else if (duckdb_result_return_type(*handle) == DUCKDB_RESULT_TYPE_CHANGED_ROWS)
-        result->count = duckdb_rows_changed(&result->handle);
+    read_answer(result);
     if (read_columns(&result->handle, &result->columns, err)) {
         engine_result_destroy(result);
         return error_status(err);
@@ -95,10 +113,7 @@ struct schema *engine_result_columns(const struct engine_result *result) {
 }
 
 enum engine_answer engine_result_answer(const struct engine_result *result) {
-    duckdb_result_type type = duckdb_result_return_type(result->handle);
-    return type == DUCKDB_RESULT_TYPE_QUERY_RESULT   ? ENGINE_ROWS
-           : type == DUCKDB_RESULT_TYPE_CHANGED_ROWS ? ENGINE_COUNT
-                                                     : ENGINE_NOTHING;
+    return result->answer;
 }
 
 uint64_t engine_result_count(const struct engine_result *result) {

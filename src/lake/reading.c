@@ -64,6 +64,7 @@ static enum status take_hold(struct reading *reading, const struct engine_view *
     enum status status =
         hold->lake && lake_is_streaming(hold->lake) ? STATUS_OK : catalog_is_gone(view, err);
     if (!status) {
+        hold->phase = lake_commit_phase(hold->lake);
         status = log_pin(lake_log(hold->lake), &hold->pin, err);
     }
     if (status) {
@@ -116,7 +117,7 @@ enum status reading_describe(struct engine_connection *connection, const struct 
 
 /* Whether a publication may have committed between the pin and now. */
 static bool may_overlap(const struct hold *hold) {
-    return hold->pin != NULL;
+    return hold->phase % 2 == 1 || lake_commit_phase(hold->lake) != hold->phase;
 }
 
 static enum status write_rows(struct reading *reading, const struct hold *hold, const char *hidden,
