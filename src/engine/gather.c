@@ -2,6 +2,7 @@
  * anything under a null, so each level picks out the rows of the next. */
 #include <stdlib.h>
 
+#include "columnar/json.h"
 #include "columnar/text.h"
 #include "engine/internal.h"
 
@@ -109,6 +110,17 @@ static enum status check_total(uint64_t total, struct error *err) {
                      (size_t)duckdb_vector_size());
 }
 
+/* DuckDB's JSON is laxer than ours and than clients' parsers. */
+static enum status check_json(const struct array *array, struct error *err) {
+    for (size_t i = 0; i < array->length; i++)
+        if (!array_is_null(array, i) && !json_is_valid(array_string(array, i)))
+            return error_set(err, STATUS_BAD_VALUE,
+                             "JSON has no NaN, Infinity or trailing commas, so cast this to "
+                             "VARCHAR: %.*s",
+                             BYTES_ARG(array_string(array, i)));
+    return STATUS_OK;
+}
+
 static enum status gather_strings(duckdb_vector vector, const struct picks *picks, int32_t *offsets,
                                   struct batch *owner, struct array *out, struct error *err) {
     const duckdb_string_t *strings = duckdb_vector_get_data(vector);
@@ -134,7 +146,7 @@ static enum status gather_strings(duckdb_vector vector, const struct picks *pick
             memcpy(bytes + offsets[i], string->value.pointer.ptr, size);
     }
     out->values = bytes;
-    return STATUS_OK;
+    return out->type->id == TYPE_JSON ? check_json(out, err) : STATUS_OK;
 }
 
 static enum status gather_spelled(duckdb_vector vector, duckdb_logical_type logical,

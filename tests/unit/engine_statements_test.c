@@ -161,7 +161,8 @@ static void statements_describe_themselves(void **state) {
 static void a_pivot_finds_its_columns_at_each_execution(void **state) {
     (void)state;
     assert_succeeds(engine_run(connection, "CREATE TABLE p AS SELECT 'x' AS k, 1 AS v", &err));
-    struct engine_statement *statement = prepare("PIVOT (FROM p WHERE k <> ';') ON k USING sum(v);");
+    struct engine_statement *statement =
+        prepare("PIVOT (FROM p WHERE k <> ';') ON k USING sum(v);");
     assert_int_equal(engine_statement_columns(statement)->count, 1);
     assert_execution(statement, "1");
     assert_succeeds(engine_run(connection, "INSERT INTO p VALUES ('y', 2)", &err));
@@ -289,8 +290,8 @@ static void an_altered_extension_is_refused(void **state) {
     (void)state;
     char *own = queries_make_folder(), *path = path_join(own, "sqlite_scanner.duckdb_extension");
     struct buffer bytes = {0};
-    assert_succeeds(fs_load(fs_system(), WEIR_BUILD_EXTENSION_DIR "/sqlite_scanner.duckdb_extension",
-                            &bytes, &err));
+    assert_succeeds(fs_load(
+        fs_system(), WEIR_BUILD_EXTENSION_DIR "/sqlite_scanner.duckdb_extension", &bytes, &err));
     bytes.data[bytes.size / 2] ^= 1;
     assert_succeeds(fs_save(fs_system(), path, buffer_bytes(&bytes), &err));
     struct engine_config config = queries_config(own);
@@ -306,11 +307,11 @@ static void an_altered_extension_is_refused(void **state) {
 
 static void assert_confined(struct engine_connection *inside, const char *allowed) {
     char sql[256];
-    snprintf(sql, sizeof sql, "COPY (SELECT 5 AS a) TO '%s/a.csv'", allowed);
+    snprintf(sql, sizeof sql, "COPY (SELECT 5 AS a) TO '%s/a.parquet'", allowed);
     assert_answer(inside, sql, "1");
-    snprintf(sql, sizeof sql, "FROM '%s/a.csv'", allowed);
+    snprintf(sql, sizeof sql, "FROM '%s/a.parquet'", allowed);
     assert_answer(inside, sql, "5");
-    assert_refused(inside, "FROM read_csv('a.csv')", STATUS_FORBIDDEN, "a.csv");
+    assert_refused(inside, "FROM read_parquet('a.parquet')", STATUS_FORBIDDEN, "a.parquet");
     snprintf(sql, sizeof sql, "COPY (SELECT 5) TO '%s-next-door.csv'", allowed);
     assert_refused(inside, sql, STATUS_FORBIDDEN, "next-door");
     snprintf(sql, sizeof sql, "COPY (SELECT 5) TO '%s/../above.csv'", allowed);

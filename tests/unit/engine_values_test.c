@@ -104,7 +104,8 @@ static const struct {
     {"MAP(VARCHAR, DECIMAL(5,2))", "MAP {}, MAP {'a': 1.25, 'b': NULL}"},
     {"STRUCT(a UUID, \"b c\" STRUCT(d VARCHAR[]))",
      "{a: NULL, 'b c': NULL}, {a: uuid(), 'b c': {d: ['x']}}"},
-    {"STRUCT(k MAP(INTEGER, TIMETZ[]))[]", "[NULL, {k: NULL}, {k: MAP {1: ['01:00:00+01', NULL]}}]"},
+    {"STRUCT(k MAP(INTEGER, TIMETZ[]))[]",
+     "[NULL, {k: NULL}, {k: MAP {1: ['01:00:00+01', NULL]}}]"},
 };
 
 static enum status offer(void *context, struct schema *schema, struct batch **out,
@@ -201,16 +202,24 @@ static void types_that_we_lack_arrive_exactly(void **state) {
     assert_answer(connection, "SELECT '1'::BIT, '0101100111'::BIT", "1,0101100111");
     assert_answer(connection, "SELECT '340282366920938463463374607431768211455'::UHUGEINT",
                   "340282366920938463463374607431768211455");
-    assert_answer(connection,
-                  "SELECT unnest(['0', '-258', '9876543210987654321098765432109876543210']::BIGNUM[])",
-                  "0;-258;9876543210987654321098765432109876543210");
+    assert_answer(
+        connection,
+        "SELECT unnest(['0', '-258', '9876543210987654321098765432109876543210']::BIGNUM[])",
+        "0;-258;9876543210987654321098765432109876543210");
     assert_answer(connection,
                   "SELECT unnest([7::UNION(n INTEGER, s VARCHAR), union_value(s := 'x'), NULL])",
                   "7;x;NULL");
     assert_answer(connection, "SELECT unnest([[1, 2], NULL, [3, NULL]]::INTEGER[2][])",
                   "[1,2];NULL;[3,null]");
-    assert_answer(connection, "SELECT row(1, 'a'), NULL, [NULL]", "{\"f1\":1,\"f2\":\"a\"},NULL,[null]");
+    assert_answer(connection, "SELECT row(1, 'a'), NULL, [NULL]",
+                  "{\"f1\":1,\"f2\":\"a\"},NULL,[null]");
     assert_refused(connection, "SELECT 1::VARIANT AS v", STATUS_UNSUPPORTED, "cast it to JSON");
+}
+
+static void json_that_only_duckdb_takes_is_refused(void **state) {
+    (void)state;
+    assert_refused(connection, "SELECT ['[1,]'::JSON]", STATUS_BAD_VALUE, "[1,]");
+    assert_refused(connection, "SELECT to_json('nan'::DOUBLE)", STATUS_BAD_VALUE, "NaN");
 }
 
 static void all_of_duckdbs_test_values_come_out(void **state) {
@@ -251,6 +260,7 @@ int main(void) {
         cmocka_unit_test(values_have_our_layout),
         cmocka_unit_test(lists_that_overlap_are_spelled_out),
         cmocka_unit_test(types_that_we_lack_arrive_exactly),
+        cmocka_unit_test(json_that_only_duckdb_takes_is_refused),
         cmocka_unit_test(all_of_duckdbs_test_values_come_out),
         cmocka_unit_test(nesting_is_limited),
         cmocka_unit_test(a_varchar_parameter_is_a_quoted_literal),

@@ -209,9 +209,9 @@ static void names_stay_names(void **state) {
     assert_reads("FROM side.t", "1,2;1,2");
 }
 
-#define NESTED_ROWS                                                                          \
+#define NESTED_ROWS                                                                               \
     "SELECT i, if(i % 7 > 0, repeat(i::VARCHAR, i % 9), NULL) AS s, (i / 8)::DECIMAL(9,3) AS d, " \
-    "if(i % 5 > 0, [{k: md5(i::VARCHAR)::UUID, m: MAP {i: [s, NULL]}}, NULL], NULL) AS n "   \
+    "if(i % 5 > 0, [{k: md5(i::VARCHAR)::UUID, m: MAP {i: [s, NULL]}}, NULL], NULL) AS n "        \
     "FROM range(5000) r(i)"
 
 static void nested_values_read_the_same_hot_and_published(void **state) {
@@ -236,10 +236,10 @@ static void strings_outlive_their_pieces(void **state) {
         snprintf(sql, sizeof sql, format, i, i + 6000);
         (i == 0 ? fill_table : insert)("wide", sql);
     }
-    assert_reads("SELECT count(*), sum(s[12:]::INT - i) FROM wide",
-                 "120000,0");
-    assert_reads("SELECT count(*) FROM (FROM wide WHERE i % 1000 = 0 LIMIT 500) WHERE s[12:]::INT = i",
-                 "120");
+    assert_reads("SELECT count(*), sum(s[12:]::INT - i) FROM wide", "120000,0");
+    assert_reads(
+        "SELECT count(*) FROM (FROM wide WHERE i % 1000 = 0 LIMIT 500) WHERE s[12:]::INT = i",
+        "120");
     assert_reads("SELECT count(*) FROM (SELECT i, lag(s) OVER () AS before, first(s) OVER () AS f "
                  "FROM wide) WHERE before[12:]::INT = i - 1 AND f[12:]::INT = 0",
                  "119999");
