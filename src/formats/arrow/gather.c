@@ -1,0 +1,279 @@
+/* Makes arrays from bound nodes, a column at a time. Every indirection (a dictionary, a run, a list
+ * view, a null parent) only changes which rows are asked of the node beneath, so each layout is
+ * read in one place; and rows that already lie as batch.h wants them are shared, not copied. */
+#include "columnar/refusal.h"
+#include "formats/arrow/node.h"
+
+/* Which of a node's rows fill an array. */
+struct selection {
+    size_t first;          /* consecutive rows from here, */
+    const uint32_t *picks; /* unless these name each */
+    const uint8_t *mask;   /* if set: null where its bit is clear, and the pick is meaningless */
+};
+
+/* In a string's bytes or a list's elements. */
+struct extent {
+    size_t start, size;
+};
+
+static enum status gather(struct gatherer *g, const struct node *node, struct selection rows,
+                          struct array *out, struct error *err);
+
+static inline size_t row_at(struct selection rows, size_t i) {
+    return rows.picks ? rows.picks[i] : rows.first + i;
+}
+
+static inline bool is_present(const uint8_t *validity, size_t i) {
+    return !validity || bit_get(validity, i);
+}
+
+static bool can_share(const struct node *node, struct selection rows) {
+    return !rows.picks && !node->transient;
+}
+
+static enum status spend(struct gatherer *g, size_t size, struct error *err) {
+    if (size > g->allowance)
+        return error_set(err, STATUS_TOO_LARGE, "it expands past the limit on an Arrow message");
+    g->allowance -= size;
+    return STATUS_OK;
+}
+
+/* NULL with `err` filled. */
+static void *allocate(struct gatherer *g, size_t count, size_t size, struct error *err) {
+    if (spend(g, count * size, err))
+        return NULL;
+    void *memory = batch_alloc(g->batch, count * size);
+    if (!memory)
+        error_format(err, STATUS_NO_MEMORY, "out of memory");
+    return memory;
+}
+
+static enum status gather_validity(struct gatherer *g, const struct node *node,
+                                   struct selection rows, struct array *out, struct error *err) {
+    const uint8_t *validity = rows.mask;
+    if (node->validity && !rows.mask && can_share(node, rows) && rows.first % 8 == 0) {
+        validity = node->validity + rows.first / 8;
+    } else if (node->validity) {
+        size_t size = (out->length + 7) / 8;
+        uint8_t *bits = allocate(g, size, 1, err);
+        if (!bits)
+            return error_status(err);
+        memset(bits, 0, size);
+        for (size_t i = 0; i < out->length; i++)
+            if (is_present(rows.mask, i) && bit_get(node->validity, row_at(rows, i)))
+                bits[i / 8] |= (uint8_t)(1 << i % 8);
+        validity = bits;
+    }
+    out->null_count = validity ? out->length - bits_count(validity, out->length) : 0;
+    out->validity = out->null_count > 0 ? validity : NULL;
+    return STATUS_OK;
+}
+
+static enum status gather_fixed(struct gatherer *g, const struct node *node, struct selection rows,
+                                struct array *out, struct error *err) {
+    size_t width = type_width(out->type->id);
+    if (node->kind == NODE_PLAIN && can_share(node, rows) && out->length > 0 &&
+        (uintptr_t)node->values % width == 0) {
+        out->values = node->values + rows.first * width;
+        return STATUS_OK;
+    }
+    uint8_t *values = allocate(g, out->length, width, err);
+    if (!values)
+        return error_status(err);
+    out->values = values;
+    if (out->validity)
+        memset(values, 0, out->length * width);
+    for (size_t i = 0; i < out->length; i++)
+        if (is_present(out->validity, i) &&
+            value_translate(node, row_at(rows, i), values + i * width, err)) {
+            g->bad_row = i;
+            return error_status(err);
+        }
+    return STATUS_OK;
+}
+
+static inline struct extent extent_at(const struct node *node, size_t row) {
+    if (node->kind == NODE_VIEW) /* which has no start of this kind */
+        return (struct extent){SIZE_MAX / 2, (size_t)((const struct view *)node->values)[row].size};
+    if (node->kind == NODE_FIXED_STRING || node->kind == NODE_FIXED_LIST)
+        return (struct extent){row * node->width, node->width};
+    int64_t start = offset_at(node->offsets, node->width, row);
+    int64_t size = node->kind == NODE_LIST_VIEW
+                       ? offset_at(node->sizes, node->width, row)
+                       : offset_at(node->offsets, node->width, row + 1) - start;
+    return (struct extent){(size_t)start, (size_t)size};
+}
+
+static bool can_share_offsets(const struct node *node, struct selection rows,
+                              const struct array *out) {
+    const int32_t *offsets = node->offsets;
+    if ((node->kind != NODE_STRING && node->kind != NODE_LIST) || node->width != sizeof *offsets ||
+        !can_share(node, rows) || out->length == 0 || offsets[rows.first] != 0)
+        return false;
+    for (size_t i = 0; out->validity && i < out->length; i++)
+        if (!bit_get(out->validity, i) && offsets[rows.first + i + 1] != offsets[rows.first + i])
+            return false;
+    return true;
+}
+
+/* Sets out->offsets. If the contents lie side by side in the node, *start is where; else SIZE_MAX.
+ */
+static enum status gather_offsets(struct gatherer *g, const struct node *node,
+                                  struct selection rows, struct array *out, size_t *start,
+                                  struct error *err) {
+    *start = 0;
+    if (can_share_offsets(node, rows, out)) {
+        out->offsets = (const int32_t *)node->offsets + rows.first;
+        return STATUS_OK;
+    }
+    int32_t *offsets = allocate(g, out->length + 1, sizeof *offsets, err);
+    if (!offsets)
+        return error_status(err);
+    size_t total = 0, first = 0;
+    bool adjacent = node->kind != NODE_VIEW;
+    offsets[0] = 0;
+    for (size_t i = 0; i < out->length; i++) {
+        if (is_present(out->validity, i)) {
+            struct extent extent = extent_at(node, row_at(rows, i));
+            first = total == 0 ? extent.start : first;
+            adjacent &= extent.start == first + total;
+            total += extent.size;
+        }
+        offsets[i + 1] = (int32_t)total;
+    }
+    out->offsets = offsets;
+    *start = adjacent ? first : SIZE_MAX;
+    return total > INT32_MAX ? spend(g, SIZE_MAX, err) : STATUS_OK;
+}
+
+static inline const uint8_t *string_at(const struct node *node, size_t row) {
+    if (node->kind != NODE_VIEW)
+        return node->values + extent_at(node, row).start;
+    const struct view *view = (const struct view *)node->values + row;
+    return view->size <= VIEW_INLINE ? (const uint8_t *)view + sizeof view->size
+                                     : node->view_buffers[view->buffer].data + view->offset;
+}
+
+static enum status gather_strings(struct gatherer *g, const struct node *node,
+                                  struct selection rows, struct array *out, struct error *err) {
+    size_t start;
+    if (gather_offsets(g, node, rows, out, &start, err))
+        return error_status(err);
+    const int32_t *offsets = out->offsets;
+    size_t total = (size_t)offsets[out->length];
+    if (start != SIZE_MAX && total > 0 && !node->transient) {
+        out->values = node->values + start;
+        /* Picked rows may be shared by slice after slice, so they count as if copied. */
+        return rows.picks ? spend(g, total, err) : STATUS_OK;
+    }
+    uint8_t *bytes = allocate(g, total, 1, err);
+    if (!bytes)
+        return error_status(err);
+    for (size_t i = 0; i < out->length; i++)
+        if (offsets[i + 1] > offsets[i])
+            memcpy(bytes + offsets[i], string_at(node, row_at(rows, i)),
+                   (size_t)(offsets[i + 1] - offsets[i]));
+    out->values = bytes;
+    return STATUS_OK;
+}
+
+static enum status gather_children(struct gatherer *g, const struct node *node,
+                                   struct selection rows, size_t length, struct array *out,
+                                   struct error *err) {
+    struct array *children = batch_alloc(g->batch, node->child_count * sizeof *children);
+    if (!children)
+        return error_no_memory(err);
+    out->children = children;
+    for (size_t i = 0; i < node->child_count; i++) {
+        children[i] = (struct array){.type = &out->type->children[i].type, .length = length};
+        if (gather(g, &node->children[i], rows, &children[i], err))
+            return refusal_climb(err, out, i, &g->bad_row);
+    }
+    return STATUS_OK;
+}
+
+static enum status gather_list(struct gatherer *g, const struct node *node, struct selection rows,
+                               struct array *out, struct error *err) {
+    struct selection elements = {0};
+    if (gather_offsets(g, node, rows, out, &elements.first, err))
+        return error_status(err);
+    const int32_t *offsets = out->offsets;
+    size_t total = (size_t)offsets[out->length];
+    /* Whatever may be read more than once is copied, and so paid for. */
+    if (elements.first == SIZE_MAX || rows.picks || node->kind == NODE_LIST_VIEW) {
+        uint32_t *picks = allocate(g, total, sizeof *picks, err);
+        if (!picks)
+            return error_status(err);
+        for (size_t i = 0; i < out->length; i++) {
+            size_t size = (size_t)(offsets[i + 1] - offsets[i]);
+            size_t start = size > 0 ? extent_at(node, row_at(rows, i)).start : 0;
+            for (size_t j = 0; j < size; j++)
+                picks[(size_t)offsets[i] + j] = (uint32_t)(start + j);
+        }
+        elements = (struct selection){.picks = picks};
+    }
+    return gather_children(g, node, elements, total, out, err);
+}
+
+/* The run that holds `row`, which is usually the one that held the row before. */
+static size_t find_run(const struct node *ends, int64_t row, size_t likely) {
+    if (row < node_integer(ends, likely) && (likely == 0 || row >= node_integer(ends, likely - 1)))
+        return likely;
+    size_t low = 0, high = ends->length - 1;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (node_integer(ends, middle) > row)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static enum status gather_indirect(struct gatherer *g, const struct node *node,
+                                   struct selection rows, struct array *out, struct error *err) {
+    uint32_t *picks = allocate(g, out->length, sizeof *picks, err);
+    if (!picks)
+        return error_status(err);
+    bool runs = node->kind == NODE_RUNS;
+    size_t pick = 0;
+    for (size_t i = 0; i < out->length; i++) {
+        if (is_present(out->validity, i))
+            pick = runs ? find_run(node->children, (int64_t)row_at(rows, i), pick)
+                        : (size_t)node_integer(node, row_at(rows, i));
+        picks[i] = (uint32_t)pick;
+    }
+    return gather(g, runs ? &node->children[1] : &node->dictionary->held,
+                  (struct selection){.picks = picks, .mask = out->validity}, out, err);
+}
+
+static enum status gather(struct gatherer *g, const struct node *node, struct selection rows,
+                          struct array *out, struct error *err) {
+    if (out->type->id == TYPE_NULL) /* free here, but not once it has a column's type */
+        return spend(g, out->length, err);
+    if (gather_validity(g, node, rows, out, err))
+        return error_status(err);
+    switch (node->kind) {
+    case NODE_STRING:
+    case NODE_FIXED_STRING:
+    case NODE_VIEW:
+        return gather_strings(g, node, rows, out, err);
+    case NODE_LIST:
+    case NODE_LIST_VIEW:
+    case NODE_FIXED_LIST:
+        return gather_list(g, node, rows, out, err);
+    case NODE_STRUCT:
+        rows.mask = out->validity;
+        return gather_children(g, node, rows, out->length, out, err);
+    case NODE_DICTIONARY:
+    case NODE_RUNS:
+        return gather_indirect(g, node, rows, out, err);
+    default:
+        return gather_fixed(g, node, rows, out, err);
+    }
+}
+
+enum status gather_column(struct gatherer *g, const struct node *node, size_t first,
+                          struct array *out, struct error *err) {
+    return gather(g, node, (struct selection){.first = first}, out, err);
+}
