@@ -2,7 +2,6 @@
 
 #include "base/quote.h"
 #include "base/utf8.h"
-#include "columnar/numeral.h"
 #include "columnar/scanner.h"
 
 static void skip_spaces(struct reader *r) {
@@ -60,7 +59,7 @@ bool json_read_string(struct reader *r, struct buffer *out) {
 
 static bool skip_digits(struct reader *r) {
     size_t before = r->left;
-    for (; is_digit(scan_peek(r)); r->left--)
+    for (; ascii_is_digit(scan_peek(r)); r->left--)
         r->at++;
     return r->left < before;
 }

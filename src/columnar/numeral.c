@@ -52,7 +52,7 @@ int128 integer_load(enum type_id id, const void *values, size_t i) {
 
 static const uint8_t *gather_word(const uint8_t *at, const uint8_t *end, uint64_t *value) {
     uint64_t sum = *value;
-    for (; at < end && is_digit(*at); at++)
+    for (; at < end && ascii_is_digit(*at); at++)
         sum = sum * 10 + (uint64_t)(*at - '0');
     *value = sum;
     return at;
@@ -65,7 +65,7 @@ static bool parse_exponent(const uint8_t *at, const uint8_t *end, int64_t *out) 
     at += at < end && (*at == '-' || *at == '+');
     const uint8_t *first = at;
     int64_t value = 0;
-    for (; at < end && is_digit(*at); at++)
+    for (; at < end && ascii_is_digit(*at); at++)
         value = MIN(value * 10 + (*at - '0'), EXPONENT_CAP);
     *out = negative ? -value : value;
     return at == end && at > first;

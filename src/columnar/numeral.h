@@ -15,9 +15,6 @@ enum {
     NUMERAL_TEXT_SIZE = 48 /* room for whatever a put_ function below writes */
 };
 
-static inline bool is_digit(uint8_t c) {
-    return c >= '0' && c <= '9';
-}
 static inline bool type_is_integer(enum type_id id) {
     return id >= TYPE_INT8 && id <= TYPE_INT128;
 }

@@ -3,10 +3,6 @@
 
 #include "base/bytes.h"
 
-static inline bool is_space(uint8_t c) {
-    return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
 /* The next byte; 0 at the end. */
 static inline uint8_t scan_peek(const struct reader *r) {
     return r->left > 0 ? *r->at : 0;
@@ -22,7 +18,7 @@ static inline bool scan_char(struct reader *r, uint8_t c) {
 }
 
 static inline void scan_spaces(struct reader *r) {
-    for (; r->left > 0 && is_space(*r->at); r->left--)
+    for (; r->left > 0 && ascii_is_space(*r->at); r->left--)
         r->at++;
 }
 
@@ -44,7 +40,7 @@ static inline bool scan_minus(struct reader *r) {
 static inline int64_t scan_digits(struct reader *r, size_t least, size_t most) {
     int64_t value = 0;
     size_t count = 0;
-    for (; count < most && r->left > 0 && *r->at >= '0' && *r->at <= '9'; count++, r->left--)
+    for (; count < most && r->left > 0 && ascii_is_digit(*r->at); count++, r->left--)
         value = value * 10 + (*r->at++ - '0');
     r->failed |= count < least;
     return value;

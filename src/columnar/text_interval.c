@@ -71,7 +71,7 @@ static void add_amount(struct sum *sum, struct numeral amount, enum part part, i
 static struct numeral scan_amount(struct reader *r) {
     const uint8_t *start = r->at;
     scan_minus(r);
-    while (!r->failed && (is_digit(scan_peek(r)) || scan_peek(r) == '.'))
+    while (!r->failed && (ascii_is_digit(scan_peek(r)) || scan_peek(r) == '.'))
         read_bytes(r, 1);
     struct numeral amount = {0};
     r->failed |= numeral_parse(bytes_of(start, (size_t)(r->at - start)), &amount) != STATUS_OK;

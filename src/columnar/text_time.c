@@ -70,7 +70,7 @@ static bool scan_clock(struct reader *r, struct moment *out) {
             size_t before = r->left;
             out->nanos = (int32_t)scan_digits(r, 1, NANO_DIGITS);
             out->nanos *= scales[before - r->left];
-            while (is_digit(scan_peek(r)))
+            while (ascii_is_digit(scan_peek(r)))
                 exact &= scan_digits(r, 1, 1) == 0;
         }
     }
@@ -91,7 +91,7 @@ static int32_t scan_offset(struct reader *r) {
     }
     bool west = scan_minus(r);
     int64_t hours = scan_digits(r, 1, 2), minutes = 0, seconds = 0;
-    if (scan_char(r, ':') || is_digit(scan_peek(r)))
+    if (scan_char(r, ':') || ascii_is_digit(scan_peek(r)))
         minutes = scan_digits(r, 2, 2);
     if (scan_char(r, ':'))
         seconds = scan_digits(r, 2, 2);
@@ -115,7 +115,7 @@ static enum status parse_on_calendar(struct bytes text, enum type_id id, struct 
     scan_spaces(&r);
     bool before_era = scan_peek(&r) == '(' && scan_word(&r, "(BC)"); /* where DuckDB puts it */
     scan_spaces(&r);
-    bool timed = scan_char(&r, 'T') || scan_char(&r, 't') || is_digit(scan_peek(&r));
+    bool timed = scan_char(&r, 'T') || scan_char(&r, 't') || ascii_is_digit(scan_peek(&r));
     bool exact = !timed || scan_clock(&r, out);
     int32_t east = scan_offset(&r);
     scan_spaces(&r);
