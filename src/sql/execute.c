@@ -124,7 +124,7 @@ static enum status write_in_engine(struct call *call, struct error *err) {
     if (status == STATUS_OK)
         status = run_query(call, err);
     session->has_temporary |= !call->route.lake;
-    if (!session->transaction.reading)
+    if (!session->transaction.in_engine)
         warn_if_in_transaction(call);
     return status;
 }

@@ -1,4 +1,6 @@
 /* Statements that DuckDB runs. */
+#include <stdio.h>
+
 #include "sql/session_state.h"
 
 static const struct type *element_of(const struct type *type) {
@@ -11,44 +13,37 @@ static bool is_worth_casting(const struct type *type) {
     return type->id != TYPE_VARCHAR && element != TYPE_NULL && element != TYPE_DECIMAL;
 }
 
-static void write_cast(struct buffer *out, struct bytes value, const struct type *type) {
-    buffer_printf(out, "CAST(%.*s AS ", BYTES_ARG(value));
+static void write_cast(struct buffer *out, const char *value, const struct type *type) {
+    buffer_printf(out, "CAST(%s AS ", value);
     type_write_sql(out, type);
     buffer_add_byte(out, ')');
 }
 
-static void write_typed(struct buffer *out, struct bytes parameter, const struct type *type) {
-    if (is_worth_casting(type))
-        write_cast(out, parameter, type);
+void query_write_parameter(struct buffer *out, size_t number, const struct type *declared) {
+    char name[24];
+    (void)snprintf(name, sizeof name, "$%zu", number);
+    if (is_worth_casting(declared))
+        write_cast(out, name, declared);
     else
-        buffer_add_bytes(out, parameter);
+        buffer_add_string(out, name);
 }
 
-/* Stands in for a parameter, to learn what columns a query has. */
-static void write_stand_in(struct buffer *out, struct bytes parameter, const struct type *type) {
-    (void)parameter;
-    if (is_worth_casting(type))
-        write_cast(out, bytes_of_string("NULL"), type);
-    else
-        buffer_add_string(out, "NULL");
-}
-
-static void rewrite_parameters(struct buffer *out, struct bytes sql, const struct schema *types,
-                               void (*write)(struct buffer *, struct bytes, const struct type *)) {
+void query_rewrite(struct buffer *out, struct bytes sql, parameter_writer write, void *context) {
     const uint8_t *copied = sql.data, *end = sql.data + sql.size;
-    for (struct token token; types->count > 0 && (token = token_next(&sql)).kind != TOKEN_END;) {
+    for (struct token token; (token = token_next(&sql)).kind != TOKEN_END;) {
         if (token.kind != TOKEN_PARAMETER)
             continue;
         buffer_add(out, copied, (size_t)(token.text.data - copied));
         buffer_add_byte(out, ' ');
-        write(out, token.text, &types->fields[token_parameter(token) - 1].type);
+        write(context, out, token_parameter(token));
         copied = token.text.data + token.text.size;
     }
     buffer_add(out, copied, (size_t)(end - copied));
 }
 
-void query_write_typed(struct buffer *out, struct bytes sql, const struct schema *declared) {
-    rewrite_parameters(out, sql, declared, write_typed);
+static void write_declared(void *context, struct buffer *out, size_t number) {
+    const struct statement *statement = context;
+    query_write_parameter(out, number, &statement->declared->fields[number - 1].type);
 }
 
 /* The engine must have been claimed. Frees `sql`. */
@@ -72,7 +67,7 @@ enum status query_prepare(struct statement *statement, struct bytes sql, struct 
         (statement->link == session->link && statement->prepared_from == sql.data))
         return status;
     struct buffer typed = {0};
-    query_write_typed(&typed, sql, statement->declared);
+    query_rewrite(&typed, sql, write_declared, statement);
     struct engine_statement *prepared = NULL;
     status = prepare_text(session, &typed, &prepared, err);
     if (status != STATUS_OK)
@@ -85,22 +80,26 @@ enum status query_prepare(struct statement *statement, struct bytes sql, struct 
     return STATUS_OK;
 }
 
-/* A column that is only an untyped parameter is text, as in PostgreSQL. DuckDB calls a bare NULL an
- * INTEGER, so text is tried first. */
-static void write_text_stand_in(struct buffer *out, struct bytes parameter,
-                                const struct type *type) {
-    if (is_worth_casting(type))
-        write_stand_in(out, parameter, type);
+/* Typed NULLs stand in for the parameters, to learn what columns a query has. */
+struct stand_ins {
+    const struct schema *types;
+    const char *for_text; /* and for an open type */
+};
+
+static void write_stand_in(void *context, struct buffer *out, size_t number) {
+    const struct stand_ins *stand_ins = context;
+    const struct type *type = &stand_ins->types->fields[number - 1].type;
+    if (type->id == TYPE_NULL || type->id == TYPE_VARCHAR)
+        buffer_add_string(out, stand_ins->for_text);
     else
-        buffer_add_string(out, type->id == TYPE_DECIMAL ? "CAST(NULL AS DECIMAL(38,18))"
-                                                        : "CAST(NULL AS VARCHAR)");
+        write_cast(out, "NULL", type);
 }
 
-static enum status describe_with(struct statement *statement,
-                                 void (*write)(struct buffer *, struct bytes, const struct type *),
+static enum status describe_with(struct statement *statement, const char *for_text,
                                  struct error *err) {
     struct buffer sql = {0};
-    rewrite_parameters(&sql, statement->command.text, statement->parameters, write);
+    query_rewrite(&sql, statement->command.text, write_stand_in,
+                  &(struct stand_ins){statement->parameters, for_text});
     struct engine_statement *trial = NULL;
     enum status status = prepare_text(statement->session, &sql, &trial, err);
     if (status == STATUS_OK && engine_statement_columns(trial))
@@ -117,8 +116,10 @@ enum status query_describe(struct statement *statement, struct error *err) {
         statement->columns = schema_retain(columns);
         return STATUS_OK;
     }
-    enum status status = describe_with(statement, write_text_stand_in, err);
-    return status == STATUS_OK ? status : describe_with(statement, write_stand_in, err);
+    /* A column that is only an open parameter is text, as in PostgreSQL, where a bare NULL would
+     * make it an INTEGER. But only a bare NULL fits every place that a quoted literal does. */
+    enum status status = describe_with(statement, "CAST(NULL AS VARCHAR)", err);
+    return status == STATUS_OK ? status : describe_with(statement, "NULL", err);
 }
 
 enum status query_execute(struct call *call, struct bytes sql, struct error *err) {

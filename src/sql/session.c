@@ -89,7 +89,7 @@ enum status session_claim_engine(struct session *session, struct error *err) {
     if (session->streaming)
         result_park(session->streaming);
     /* A transaction of DuckDB's stays with its broken engine, and fails there. */
-    if (!session->link || (link_is_broken(session->link) && !session->transaction.reading)) {
+    if (!session->link || (link_is_broken(session->link) && !session->transaction.in_engine)) {
         struct link *link = NULL;
         enum status status = link_open(session->service->workspaces, &session->user, &link, err);
         if (status != STATUS_OK)
@@ -106,9 +106,6 @@ enum status session_claim_engine(struct session *session, struct error *err) {
 
 enum status session_begin_reading(struct session *session, struct reading **out,
                                   struct error *err) {
-    *out = NULL;
-    if (session->transaction.reading)
-        return STATUS_OK;
     return reading_begin(session->link->mounts, session->link->connection,
                          session->transaction.append, out, err);
 }

@@ -16,9 +16,7 @@ struct transaction {
     bool read_only;
     bool commit_due; /* COMMIT has run, and waits for session_settle */
     struct append *append;
-    /* Set while DuckDB's transaction is open. That keeps one snapshot of each lake, so the logs
-     * must stay pinned for as long. */
-    struct reading *reading;
+    bool in_engine;
 };
 
 struct session {
@@ -99,7 +97,7 @@ struct call {
 /* session.c */
 /* Makes `session->link` free for a statement and up to date. */
 MUST_CHECK enum status session_claim_engine(struct session *session, struct error *err);
-/* reading_begin, or NULL where the transaction's own reading serves. */
+/* After session_claim_engine. */
 MUST_CHECK enum status session_begin_reading(struct session *session, struct reading **out,
                                              struct error *err);
 MUST_CHECK enum status session_current_lake(struct session *session, struct lake **out,
@@ -131,8 +129,11 @@ MUST_CHECK enum status query_prepare(struct statement *statement, struct bytes s
 MUST_CHECK enum status query_describe(struct statement *statement, struct error *err);
 /* Leaves rows in call->result, or only their count. */
 MUST_CHECK enum status query_execute(struct call *call, struct bytes sql, struct error *err);
-/* Copies `sql`, with each parameter cast to its declared type. */
-void query_write_typed(struct buffer *out, struct bytes sql, const struct schema *declared);
+/* Copies `sql`, but lets `write` spell each $n. */
+typedef void (*parameter_writer)(void *context, struct buffer *out, size_t number);
+void query_rewrite(struct buffer *out, struct bytes sql, parameter_writer write, void *context);
+/* $n, cast to its declared type so that DuckDB infers the rest from that. */
+void query_write_parameter(struct buffer *out, size_t number, const struct type *declared);
 
 /* statement.c */
 /* Refuses all but the end of a transaction that has failed. */

@@ -16,7 +16,7 @@ enum status transaction_append(struct session *session, const struct destination
     struct transaction *t = &session->transaction;
     if (session->cancelled)
         return error_set(err, STATUS_CANCELLED, "canceling statement due to user request");
-    if (t->reading || (t->append && append_lake(t->append) != to->lake))
+    if (t->in_engine || (t->append && append_lake(t->append) != to->lake))
         return refuse_second_catalog(err);
     enum status status = t->append ? STATUS_OK : append_begin(to->lake, NULL, &t->append, err);
     struct defaults defaults = evaluator_defaults(&session->evaluator);
@@ -29,36 +29,27 @@ enum status transaction_join_engine(struct session *session, struct error *err) 
     struct transaction *t = &session->transaction;
     if (t->append)
         return refuse_second_catalog(err);
-    if (t->reading)
+    if (t->in_engine)
         return STATUS_OK;
-    struct reading *reading = NULL;
     enum status status = session_claim_engine(session, err);
     if (status == STATUS_OK)
-        status = session_begin_reading(session, &reading, err);
-    if (status == STATUS_OK)
         status = engine_run(session->link->connection, "BEGIN", err);
-    if (status == STATUS_OK)
-        t->reading = reading;
-    else
-        reading_end(reading);
+    t->in_engine = status == STATUS_OK;
     return status;
 }
 
 static enum status end_in_engine(struct session *session, const char *sql, struct error *err) {
     /* A cancel that stopped this would leave the transaction open. */
-    pthread_mutex_lock(&session->mutex);
     struct engine_connection *connection = session->link->connection;
     engine_resume(connection);
-    pthread_mutex_unlock(&session->mutex);
     enum status status = engine_run(connection, sql, err);
     if (status == STATUS_CANCELLED) {
         struct error ignored;
         (void)end_in_engine(session, "ROLLBACK", &ignored);
     }
-    reading_end(session->transaction.reading);
-    session->transaction.reading = NULL;
+    session->transaction.in_engine = false;
     if (session->cancelled)
-        session_cancel(session);
+        engine_interrupt(connection);
     return status;
 }
 
@@ -71,7 +62,7 @@ static bool commit(struct session *session, struct completion done) {
         append_commit(append, NULL, NULL, done);
         return true;
     }
-    if (!session->transaction.reading)
+    if (!session->transaction.in_engine)
         return false;
     struct error err;
     completion_run(done, end_in_engine(session, "COMMIT", &err) == STATUS_OK ? NULL : &err);
@@ -80,7 +71,7 @@ static bool commit(struct session *session, struct completion done) {
 
 enum status transaction_commit_implicit(struct session *session, struct error *err) {
     const struct transaction *t = &session->transaction;
-    if (t->state != TRANSACTION_NONE || (!t->append && !t->reading))
+    if (t->state != TRANSACTION_NONE || (!t->append && !t->in_engine))
         return STATUS_OK;
     if (session->streaming)
         result_park(session->streaming);
@@ -95,7 +86,7 @@ void transaction_roll_back(struct session *session) {
         result_abandon(session->streaming);
     append_abort(t->append);
     struct error ignored; /* a failed rollback has nothing left to undo */
-    if (t->reading)
+    if (t->in_engine)
         (void)end_in_engine(session, "ROLLBACK", &ignored);
     *t = (struct transaction){0};
     session->flush_due = false;

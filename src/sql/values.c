@@ -23,6 +23,9 @@ struct values {
     size_t rows;
     struct buffer select;
     size_t expressions;
+    /* DuckDB allows no gap in the numbering, so the SELECT has its own: for each of its parameters,
+     * the index of the statement's, as a size_t. */
+    struct buffer origins;
 };
 
 static struct values values_of(struct statement *statement, const struct destination *to,
@@ -33,10 +36,25 @@ static struct values values_of(struct statement *statement, const struct destina
 static void values_free(struct values *v) {
     buffer_free(&v->cells);
     buffer_free(&v->select);
+    buffer_free(&v->origins);
 }
 
 static const struct cell *cell_at(const struct values *v, size_t index) {
     return (const struct cell *)v->cells.data + index;
+}
+
+static size_t origin_count(const struct values *v) {
+    return v->origins.size / sizeof(size_t);
+}
+
+static size_t origin_at(const struct values *v, size_t index) {
+    return ((const size_t *)v->origins.data)[index];
+}
+
+static void write_renumbered(void *context, struct buffer *out, size_t number) {
+    struct values *v = context;
+    buffer_add(&v->origins, &(size_t){number - 1}, sizeof(size_t));
+    query_write_parameter(out, origin_count(v), &v->statement->declared->fields[number - 1].type);
 }
 
 /* Leaves only NULLs, literals, parameters and expressions, the last added to the SELECT. */
@@ -49,7 +67,7 @@ static void add_cell(struct values *v, struct cell cell, const struct field *col
         if (cell.kind == CELL_DEFAULT)
             default_write_sql(&v->select, column);
         else
-            query_write_typed(&v->select, cell.text, v->statement->declared);
+            query_rewrite(&v->select, cell.text, write_renumbered, v);
         buffer_add_string(&v->select, cell.kind == CELL_BLOB_LITERAL ? ")::BLOB" : ")");
         buffer_printf(&v->select, " AS c%zu", v->expressions);
         cell.kind = CELL_EXPRESSION;
@@ -80,15 +98,16 @@ static enum status parse_row(struct values *v, struct error *err) {
 }
 
 static enum status parse_stretch(struct values *v, struct error *err) {
-    v->cells.size = v->select.size = v->rows = v->expressions = 0;
+    v->cells.size = v->select.size = v->origins.size = v->rows = v->expressions = 0;
     enum status status;
     do
         status = parse_row(v, err);
     while (status == STATUS_OK && v->parser.token.kind != TOKEN_END &&
            v->rows * v->width < STRETCH_CELLS && v->expressions < STRETCH_EXPRESSIONS);
     (void)buffer_string(&v->select);
-    return status == STATUS_OK && (v->cells.failed || v->select.failed) ? error_no_memory(err)
-                                                                        : status;
+    return status == STATUS_OK && (v->cells.failed || v->select.failed || v->origins.failed)
+               ? error_no_memory(err)
+               : status;
 }
 
 /* The caller ends *reading, even after a failure. */
@@ -104,15 +123,21 @@ static enum status prepare_expressions(struct values *v, struct reading **readin
 }
 
 static enum status infer_from_expressions(struct values *v, struct error *err) {
+    size_t count = v->statement->command.parameter_count;
+    struct field *types = calloc(count, sizeof *types);
     struct reading *reading = NULL;
     struct engine_statement *prepared = NULL;
-    enum status status = prepare_expressions(v, &reading, &prepared, err);
+    enum status status =
+        types ? prepare_expressions(v, &reading, &prepared, err) : error_no_memory(err);
     if (status == STATUS_OK) {
         const struct schema *inferred = engine_statement_parameters(prepared);
-        status = statement_infer(v->statement, inferred->fields, inferred->count, err);
+        for (size_t i = 0; i < MIN(inferred->count, origin_count(v)); i++)
+            types[origin_at(v, i)] = inferred->fields[i];
+        status = statement_infer(v->statement, types, count, err);
     }
     engine_statement_destroy(prepared);
     reading_end(reading);
+    free(types);
     return status;
 }
 
@@ -128,7 +153,7 @@ enum status values_describe(struct statement *statement, const struct destinatio
             if (cell_at(&v, i)->kind == CELL_PARAMETER)
                 targets[token_parameter(cell_at(&v, i)->token) - 1] =
                     to->columns->fields[i % v.width];
-        if (status == STATUS_OK && v.expressions > 0 && strchr(buffer_string(&v.select), '$'))
+        if (status == STATUS_OK && origin_count(&v) > 0)
             status = infer_from_expressions(&v, err);
     }
     if (status == STATUS_OK)
@@ -138,14 +163,37 @@ enum status values_describe(struct statement *statement, const struct destinatio
     return status;
 }
 
-static enum status evaluate_expressions(struct values *v, struct batch *parameters,
+/* The batch borrows from `all`. */
+static enum status pick_parameters(const struct values *v, const struct batch *all,
+                                   struct batch **out, struct error *err) {
+    size_t count = origin_count(v);
+    struct field *fields = calloc(count + 1, sizeof *fields);
+    if (!fields)
+        return error_no_memory(err);
+    for (size_t i = 0; i < count; i++)
+        fields[i] = all->schema->fields[origin_at(v, i)];
+    struct schema *schema = NULL;
+    enum status status = schema_create(fields, count, &schema, err);
+    if (status == STATUS_OK)
+        status = batch_create(schema, 1, out, err);
+    for (size_t i = 0; status == STATUS_OK && i < count; i++)
+        (*out)->columns[i] = all->columns[origin_at(v, i)];
+    schema_release(schema);
+    free(fields);
+    return status;
+}
+
+static enum status evaluate_expressions(struct values *v, const struct batch *parameters,
                                         struct batch **out, struct error *err) {
+    struct batch *picked = NULL;
     struct reading *reading = NULL;
     struct engine_statement *prepared = NULL;
     struct engine_result *result = NULL;
-    enum status status = prepare_expressions(v, &reading, &prepared, err);
+    enum status status = pick_parameters(v, parameters, &picked, err);
     if (status == STATUS_OK)
-        status = engine_execute(prepared, parameters, &result, err);
+        status = prepare_expressions(v, &reading, &prepared, err);
+    if (status == STATUS_OK)
+        status = engine_execute(prepared, picked, &result, err);
     if (status == STATUS_OK)
         status = engine_result_next(result, out, err);
     if (status == STATUS_OK &&
@@ -154,6 +202,7 @@ static enum status evaluate_expressions(struct values *v, struct batch *paramete
     engine_result_destroy(result);
     engine_statement_destroy(prepared);
     reading_end(reading);
+    batch_release(picked);
     return status;
 }
 

@@ -1,0 +1,86 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/block.h"
+#include "base/pool.h"
+#include "base/sync.h"
+
+enum {
+    JOBS = 64,
+    ROUNDS = 50
+};
+
+struct job {
+    struct task task;
+    struct pool *pool;
+    int rounds;
+    bool intact;
+};
+
+static void fill_a_block_and_resubmit(struct task *task) {
+    struct job *job = CONTAINER_OF(task, struct job, task);
+    size_t size = (size_t)(1 + job->rounds % 5) * 60 * KIB;
+    struct block *block = block_create(size);
+    job->intact &= block->capacity >= size && block->capacity <= size + size / 8 &&
+                   (uintptr_t)block->data % BLOCK_ALIGNMENT == 0;
+    block->data[size - 1] = (uint8_t)job->rounds;
+    block_release(block_retain(block));
+    job->intact &= block->data[size - 1] == (uint8_t)job->rounds;
+    block_release(block);
+    if (++job->rounds < ROUNDS)
+        pool_submit(job->pool, task);
+}
+
+static void destroying_a_pool_runs_even_the_tasks_that_tasks_submit(void **state) {
+    (void)state;
+    struct error err;
+    struct pool *pool = NULL;
+    assert_int_equal(pool_create("test", 4, &pool, &err), STATUS_OK);
+    struct job jobs[JOBS];
+    for (size_t i = 0; i < JOBS; i++) {
+        jobs[i] = (struct job){{fill_a_block_and_resubmit}, pool, 0, true};
+        pool_submit(pool, &jobs[i].task);
+    }
+    pool_destroy(pool);
+    block_trim();
+    for (size_t i = 0; i < JOBS; i++) {
+        assert_int_equal(jobs[i].rounds, ROUNDS);
+        assert_true(jobs[i].intact);
+    }
+}
+
+struct failing_job {
+    struct task task;
+    struct completion done;
+};
+
+static void fail_the_job(struct task *task) {
+    struct error err;
+    error_format(&err, STATUS_BUSY, "try later");
+    completion_run(CONTAINER_OF(task, struct failing_job, task)->done, &err);
+}
+
+static void a_latch_carries_the_outcome_between_threads(void **state) {
+    (void)state;
+    struct error err;
+    struct pool *pool = NULL;
+    assert_int_equal(pool_create("test", 1, &pool, &err), STATUS_OK);
+    struct latch latch;
+    struct failing_job job = {{fail_the_job}, latch_start(&latch)};
+    pool_submit(pool, &job.task);
+    assert_int_equal(latch_wait(&latch, &err), STATUS_BUSY);
+    assert_string_equal(err.message, "try later");
+    pool_destroy(pool);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(destroying_a_pool_runs_even_the_tasks_that_tasks_submit),
+        cmocka_unit_test(a_latch_carries_the_outcome_between_threads),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
