@@ -16,6 +16,10 @@ struct log_config {
     uint64_t segment_size;
     uint64_t replay_size; /* how much of each log is kept after it is published */
     int64_t replay_age;   /* and for how many microseconds */
+    /* A file that holds `reserve_size` bytes for the publisher until the disk fills. May be NULL.
+     */
+    const char *reserve_path;
+    uint64_t reserve_size;
 };
 
 struct log_service;
@@ -23,8 +27,10 @@ struct log_service;
 struct log_config log_config_defaults(void);
 MUST_CHECK enum status log_service_create(const struct log_config *config, struct log_service **out,
                                           struct error *err);
-/* After every log has closed. */
+/* After every log has closed. Accepts NULL. */
 void log_service_destroy(struct log_service *service);
+/* For whoever finds the disk full: gives up the reserve and every replay window. Blocks. */
+void log_service_make_room(struct log_service *service);
 
 /* ---- Logs. ---- */
 
@@ -86,27 +92,32 @@ bool log_table_backlog(struct log *log, uint64_t table, struct log_position end,
                        struct log_backlog *out);
 
 /* The lake now durably holds these tables' rows so far, and the notes of all commits up to and
- * including `notes`. Frees what nobody else holds. Blocks. */
+ * including `notes`. Frees what nobody else holds. Blocks. A cursor can always start at `notes`,
+ * so later commits stay on disk until it passes them, even those of dropped tables. */
 void log_mark_published(struct log *log, const struct log_progress *tables, size_t count,
                         struct log_position notes);
 
 /* ---- Writing. ---- */
 
 enum {
-    LOG_MAX_NOTE_SIZE = 4096
+    LOG_MAX_NOTE_SIZE = 4096,
+    LOG_MAX_BATCH_SIZE = 1 << 30, /* packed */
+    LOG_MAX_PARTS = 1 << 20,      /* of one write, after its small batches are merged */
 };
 
 struct log_write;
 
 MUST_CHECK enum status log_write_begin(struct log *log, struct log_write **out, struct error *err);
 /* Stages a copy of a batch, in memory or in a side file. May block on the disk, never on another
- * writer. STATUS_BUSY or STATUS_DISK_FULL when there is no room. */
+ * writer. STATUS_BUSY or STATUS_DISK_FULL when there is no room. After a failure the write
+ * can only be aborted. */
 MUST_CHECK enum status log_write_add(struct log_write *write, uint64_t table,
                                      const struct batch *batch, struct error *err);
 /* Takes the write and copies `note`, which is stored atomically with it: a producer's identity or a
  * source's cursor. On success all its rows are durable and visible before `done` runs. On failure
  * none is visible, and only after STATUS_IO may recovery still find the write, whole. Does not
- * block. Commits take their order from this call. */
+ * block. Commits take their order from this call, except that one with a side file takes its
+ * order once that is synced. */
 void log_write_commit(struct log_write *write, struct bytes note, struct completion done);
 /* Leaves nothing behind. May block. Accepts NULL. */
 void log_write_abort(struct log_write *write);
@@ -174,7 +185,7 @@ struct log_commit {
     struct log_position position;
     int64_t time;
     struct bytes note;
-    size_t part_count; /* one for each batch written */
+    size_t part_count; /* batches; a table's small ones may have been merged */
 };
 
 /* Holds nothing back: one that falls behind the replay window gets STATUS_NOT_FOUND, never a gap.
@@ -190,5 +201,5 @@ void log_cursor_close(struct log_cursor *cursor);
 MUST_CHECK enum status log_cursor_next(struct log_cursor *cursor, struct log_commit *out,
                                        bool *found, struct error *err);
 /* A part of the current commit, in the schema that it was written with. */
-MUST_CHECK enum status log_cursor_read(struct log_cursor *cursor, size_t part, uint64_t *table,
+MUST_CHECK enum status log_cursor_read(struct log_cursor *cursor, size_t index, uint64_t *table,
                                        struct log_rows *out, struct error *err);

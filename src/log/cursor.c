@@ -1,0 +1,162 @@
+/* Follows a log's commits through its files. A cursor holds nothing, so a segment may be removed or
+ * reused under it; the checksums catch that, and it is told apart from damage afterwards. */
+#include <assert.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "log/state.h"
+#include "log/window.h"
+
+struct log_cursor {
+    struct log *log;
+    struct log_position position; /* of the last commit returned */
+    struct schema *schema;        /* of the last part read, which the next is likely to share */
+    struct window window, side_window;
+
+    /* The segment that it is in, and where that has its next group and its durable end. */
+    uint64_t number, seed, at, limit;
+    bool placed;
+
+    struct group group;
+    struct reader records;    /* the rest of the group's */
+    struct log_position next; /* of the first of those */
+    struct record record;
+};
+
+static enum status left_behind(const struct log_cursor *cursor, struct error *err) {
+    return error_set(err, STATUS_NOT_FOUND,
+                     "the commits after %" PRIu64 ".%" PRIu64 " have left the log's replay window",
+                     cursor->position.epoch, cursor->position.sequence);
+}
+
+/* Finds the segment that has the next commit, if there is one yet. */
+static enum status locate(struct log_cursor *cursor, bool *found, struct error *err) {
+    struct log *log = cursor->log;
+    pthread_mutex_lock(&log->mutex);
+    const struct segment *segment = log->segments;
+    while (segment && segment->next && !log_position_before(cursor->position, segment->last))
+        segment = segment->next;
+    bool ahead = segment && log_position_before(cursor->position, segment->last);
+    *found = log_position_before(cursor->position, log->end);
+    bool lost = *found && (!ahead || log_position_before(cursor->position, segment->before));
+    if (segment && !lost) {
+        if (!cursor->placed || cursor->number != segment->number)
+            cursor->at = ahead ? 0 : segment->end;
+        cursor->placed = true;
+        cursor->number = segment->number;
+        cursor->seed = segment->seed;
+        cursor->limit = segment->end;
+    }
+    pthread_mutex_unlock(&log->mutex);
+    return lost ? left_behind(cursor, err) : STATUS_OK;
+}
+
+/* Turns a failure to read a segment that has since gone into STATUS_NOT_FOUND. */
+static enum status explain(const struct log_cursor *cursor, enum status status, struct error *err) {
+    pthread_mutex_lock(&cursor->log->mutex);
+    const struct segment *segment = cursor->log->segments;
+    while (segment && segment->number != cursor->number)
+        segment = segment->next;
+    pthread_mutex_unlock(&cursor->log->mutex);
+    return segment ? status : left_behind(cursor, err);
+}
+
+enum status log_cursor_open(struct log *log, struct log_position after, struct log_cursor **out,
+                            struct error *err) {
+    struct log_cursor *cursor = malloc(sizeof *cursor);
+    if (!cursor)
+        return error_no_memory(err);
+    *cursor = (struct log_cursor){.log = log, .position = after};
+    bool found;
+    enum status status = locate(cursor, &found, err);
+    if (status)
+        free(cursor);
+    else
+        *out = cursor;
+    return status;
+}
+
+/* So that a cursor that waits keeps no memory, and no removed file's space. */
+static void rest(struct log_cursor *cursor) {
+    block_release(cursor->group.block);
+    cursor->group.block = NULL;
+    window_close(&cursor->window);
+    window_close(&cursor->side_window);
+}
+
+void log_cursor_close(struct log_cursor *cursor) {
+    if (!cursor)
+        return;
+    rest(cursor);
+    schema_release(cursor->schema);
+    free(cursor);
+}
+
+static enum status next_group(struct log_cursor *cursor, struct error *err) {
+    struct group group;
+    enum status status =
+        window_open(&cursor->window, &cursor->log->folder, KIND_SEGMENT, cursor->number, err);
+    if (!status)
+        status = window_read_group(&cursor->window, cursor->seed, cursor->at, cursor->limit, &group,
+                                   err);
+    if (status)
+        return explain(cursor, status, err);
+    block_release(cursor->group.block);
+    cursor->group = group;
+    cursor->records = reader_of(group.records);
+    cursor->next = group.header.first;
+    cursor->at += group.header.size;
+    return STATUS_OK;
+}
+
+enum status log_cursor_next(struct log_cursor *cursor, struct log_commit *out, bool *found,
+                            struct error *err) {
+    struct log_position position;
+    do {
+        if (cursor->records.left == 0) {
+            cursor->record = (struct record){0};
+            enum status status = locate(cursor, found, err);
+            if (!status && *found)
+                status = next_group(cursor, err);
+            if (status || !*found) {
+                rest(cursor);
+                return status;
+            }
+        }
+        cursor->record = record_read(&cursor->records);
+        position = cursor->next;
+        cursor->next.sequence++;
+    } while (!log_position_before(cursor->position, position));
+    cursor->position = position;
+    *out = (struct log_commit){position, cursor->group.header.time, cursor->record.note,
+                               cursor->record.part_count};
+    *found = true;
+    return STATUS_OK;
+}
+
+enum status log_cursor_read(struct log_cursor *cursor, size_t index, uint64_t *table,
+                            struct log_rows *out, struct error *err) {
+    assert(index < cursor->record.part_count);
+    struct part part = record_part(&cursor->record, index);
+    struct window *window = part.in_side ? &cursor->side_window : &cursor->window;
+    struct batch *batch = NULL;
+    enum status status = STATUS_OK;
+    if (part.in_side)
+        status = window_open(window, &cursor->log->folder, KIND_SIDE, cursor->record.side, err);
+    if (!status)
+        status = window_read_batch(window, &part, part.in_side ? 0 : cursor->limit, cursor->schema,
+                                   &batch, err);
+    if (status)
+        return explain(cursor, status, err);
+    struct log_run *run = batch_alloc(batch, sizeof *run);
+    if (!run) {
+        batch_release(batch);
+        return error_no_memory(err);
+    }
+    *run = (struct log_run){part.first_offset, part.rows, cursor->group.header.time};
+    schema_release(cursor->schema);
+    cursor->schema = schema_retain(batch->schema);
+    *table = part.table;
+    *out = (struct log_rows){batch, run, 1};
+    return STATUS_OK;
+}

@@ -1,0 +1,9 @@
+/* Fits stored batches to the schema that a reader asks for. Any thread. */
+#pragma once
+
+#include "columnar/batch.h"
+
+/* A new batch, which the caller may still allocate from, that shares the source's buffers. Columns
+ * match by id, and one that the source lacks is NULL. */
+MUST_CHECK enum status project_batch(struct batch *source, struct schema *schema,
+                                     struct batch **out, struct error *err);

@@ -1,0 +1,222 @@
+/* Stages a write's batches: packed in memory, merged if they are many and small, and spilled to a
+ * side file if they are large. */
+#include "log/write.h"
+
+#include <stdlib.h>
+
+#include "columnar/builder.h"
+#include "columnar/pack.h"
+
+/* A write spills beyond the first, and never below the second, however short memory is. */
+#define SPILL_SIZE (32 * MIB)
+#define NEVER_SPILL_SIZE (128 * KIB)
+
+/* From a write's ninth batch on, those below GATHER_BELOW are merged until GATHER_SIZE is there. */
+#define GATHER_BELOW (128 * KIB)
+#define GATHER_SIZE MIB
+enum {
+    GATHER_AFTER = 8,
+    MAX_GATHERINGS = 64,
+};
+
+struct gathering {
+    uint64_t table, shape;
+    size_t rows;
+    struct batch_builder builder;
+    struct gathering *next;
+};
+
+enum status log_write_begin(struct log *log, struct log_write **out, struct error *err) {
+    enum status status = log_health(log, err);
+    if (status)
+        return status;
+    struct log_write *write = calloc(1, sizeof *write);
+    if (!write)
+        return error_no_memory(err);
+    write->log = log;
+    *out = write;
+    return STATUS_OK;
+}
+
+static enum status reserve_chunk(struct log_write *write, struct error *err) {
+    if (write->count < write->capacity)
+        return STATUS_OK;
+    if (write->count >= LOG_MAX_PARTS)
+        return error_set(err, STATUS_TOO_LARGE, "a write may have at most %d batches",
+                         LOG_MAX_PARTS);
+    size_t capacity = MAX(2 * write->capacity, 1);
+    struct chunk *chunks = reallocarray(write->chunks, capacity, sizeof *chunks);
+    if (!chunks)
+        return error_no_memory(err);
+    write->chunks = chunks;
+    write->capacity = capacity;
+    return STATUS_OK;
+}
+
+/* The one copy that a large batch undergoes: this block goes to the disk and then to the cache. */
+static enum status add_chunk(struct log_write *write, uint64_t table, const struct batch *batch,
+                             struct error *err) {
+    size_t size = pack_size(batch);
+    if (size > LOG_MAX_BATCH_SIZE || batch->rows > UINT32_MAX)
+        return error_set(err, STATUS_TOO_LARGE,
+                         "a batch of %zu bytes is over the limit of %d: send smaller batches", size,
+                         LOG_MAX_BATCH_SIZE);
+    enum status status = reserve_chunk(write, err);
+    if (status)
+        return status;
+    struct block *block = block_create(size);
+    if (!block)
+        return error_no_memory(err);
+    pack_write(batch, block->data);
+    memset(block->data + size, 0, align_up(size, BLOCK_ALIGNMENT) - size);
+    struct part part = {
+        .table = table,
+        .shape = format_shape(batch->schema),
+        .checksum = format_checksum(bytes_of(block->data, size), table),
+        .rows = (uint32_t)batch->rows,
+        .size = (uint32_t)size,
+    };
+    write->chunks[write->count++] = (struct chunk){.part = part, .block = block};
+    write->staged += block->capacity;
+    budget_add_staged(write->log->budget, (int64_t)block->capacity);
+    return STATUS_OK;
+}
+
+static void drop_gathering(struct gathering **link) {
+    struct gathering *gathering = *link;
+    *link = gathering->next;
+    batch_builder_free(&gathering->builder);
+    free(gathering);
+}
+
+static enum status flush_gathering(struct log_write *write, struct gathering **link,
+                                   struct error *err) {
+    struct batch *batch = NULL;
+    enum status status = batch_builder_finish(&(*link)->builder, (*link)->rows, &batch, err);
+    if (!status)
+        status = add_chunk(write, (*link)->table, batch, err);
+    batch_release(batch);
+    drop_gathering(link);
+    /* Its rows are lost, and a scan that flushed may not tell whoever commits. */
+    write->broken |= status != STATUS_OK;
+    return status;
+}
+
+static enum status check_whole(const struct log_write *write, struct error *err) {
+    if (write->broken)
+        return error_set(err, STATUS_ABORTED, "an earlier part of this write failed");
+    return STATUS_OK;
+}
+
+enum status write_flush(struct log_write *write, struct error *err) {
+    enum status status = check_whole(write, err);
+    while (!status && write->gatherings)
+        status = flush_gathering(write, &write->gatherings, err);
+    write->gathered = 0;
+    return status;
+}
+
+/* The link to the table's gathering, or else the list's end. */
+static struct gathering **find_gathering(struct log_write *write, uint64_t table, size_t *rank) {
+    struct gathering **link = &write->gatherings;
+    for (*rank = 0; *link && (*link)->table != table; ++*rank)
+        link = &(*link)->next;
+    return link;
+}
+
+static enum status gather(struct log_write *write, struct gathering **link, uint64_t table,
+                          const struct batch *batch, struct error *err) {
+    if (!*link) {
+        if (!(*link = calloc(1, sizeof **link)))
+            return error_no_memory(err);
+        (*link)->table = table;
+        (*link)->shape = format_shape(batch->schema);
+        enum status status = batch_builder_init(&(*link)->builder, batch->schema, err);
+        if (status)
+            return status;
+    }
+    for (size_t i = 0; i < batch->schema->count; i++)
+        builder_add_range(&(*link)->builder.columns[i], &batch->columns[i], 0, batch->rows);
+    (*link)->rows += batch->rows;
+    write->gathered += batch_size(batch);
+    return write->gathered >= GATHER_SIZE ? write_flush(write, err) : STATUS_OK;
+}
+
+static bool has_shape(const struct gathering *gathering, const struct schema *schema) {
+    return schema == gathering->builder.schema || format_shape(schema) == gathering->shape;
+}
+
+static enum status stage(struct log_write *write, uint64_t table, const struct batch *batch,
+                         struct error *err) {
+    size_t rank;
+    struct gathering **link = find_gathering(write, table, &rank);
+    bool small = write->count >= GATHER_AFTER && batch_size(batch) < GATHER_BELOW;
+    enum status status = STATUS_OK;
+    if (*link && (!small || !has_shape(*link, batch->schema)))
+        status = flush_gathering(write, link, err);
+    else if (!*link && rank == MAX_GATHERINGS)
+        status = write_flush(write, err);
+    if (status)
+        return status;
+    return small ? gather(write, find_gathering(write, table, &rank), table, batch, err)
+                 : add_chunk(write, table, batch, err);
+}
+
+static bool must_spill(const struct log_write *write) {
+    const struct log *log = write->log;
+    return write->side || write->staged > MIN(SPILL_SIZE, log->config->segment_size / 2) ||
+           (write->staged > NEVER_SPILL_SIZE && !budget_can_stage(log->budget));
+}
+
+static enum status spill(struct log_write *write, struct error *err) {
+    struct log *log = write->log;
+    enum status status = log_health(log, err);
+    if (!status && !write->side && !(write->side = side_create()))
+        status = error_no_memory(err);
+    while (!status && write->spilled < write->count) {
+        struct chunk *chunk = &write->chunks[write->spilled];
+        status = side_append(log, write->side, chunk->block,
+                             align_up(chunk->part.size, BLOCK_ALIGNMENT), &chunk->part.at, err);
+        if (status)
+            break;
+        chunk->part.in_side = true;
+        write->spilled++;
+        write->staged -= chunk->block->capacity;
+        budget_add_staged(log->budget, -(int64_t)chunk->block->capacity);
+        block_release(chunk->block);
+        chunk->block = NULL;
+    }
+    return status;
+}
+
+enum status log_write_add(struct log_write *write, uint64_t table, const struct batch *batch,
+                          struct error *err) {
+    enum status status = check_whole(write, err);
+    if (!status && batch->rows > 0)
+        status = stage(write, table, batch, err);
+    if (!status && write->staged > 0 && must_spill(write))
+        status = spill(write, err);
+    if (write->staged > NEVER_SPILL_SIZE)
+        cache_shrink(&write->log->service->cache);
+    write->broken |= status != STATUS_OK;
+    return status;
+}
+
+void write_unstage(struct log_write *write) {
+    budget_add_staged(write->log->budget, -(int64_t)write->staged);
+    write->staged = 0;
+}
+
+void log_write_abort(struct log_write *write) {
+    if (!write)
+        return;
+    while (write->gatherings)
+        drop_gathering(&write->gatherings);
+    for (size_t i = 0; i < write->count; i++)
+        block_release(write->chunks[i].block);
+    write_unstage(write);
+    side_release(write->log, write->side);
+    buffer_free(&write->note);
+    free(write->chunks);
+    free(write);
+}

@@ -1,0 +1,44 @@
+/* A write from within: staged by write.c, committed by commit.c, and read by scan.c. */
+#pragma once
+
+#include "log/side.h"
+#include "log/state.h"
+
+struct chunk {
+    struct part part;    /* its offsets, and its place in a segment, are set at commit */
+    struct block *block; /* zero-padded to whole blocks; NULL once it is in the side file */
+    /* While its group is written: its piece, retained, and how many bytes into that it begins. */
+    struct piece *piece;
+    size_t piece_start;
+};
+
+/* What commits take up in a group. */
+struct extent {
+    uint64_t records, small, large;
+};
+
+struct log_write {
+    struct log *log;
+    struct chunk *chunks;
+    size_t count, capacity;
+    size_t staged; /* bytes of the chunks' blocks */
+    struct side *side;
+    size_t spilled;               /* the first so many chunks are in the side file */
+    struct gathering *gatherings; /* small batches that are not yet chunks */
+    size_t gathered;
+    bool broken; /* it lacks rows that were added, so it must not commit */
+
+    /* Set by log_write_commit. */
+    struct buffer note;
+    struct completion done;
+    struct extent extent;
+    int64_t queued; /* steady time */
+    struct task sync_task;
+    const struct part *orphan; /* a part whose table is gone, which keeps it out of its group */
+    struct log_write *next;
+};
+
+/* Turns the gathered batches into chunks. Does not block. */
+MUST_CHECK enum status write_flush(struct log_write *write, struct error *err);
+/* Stops counting the chunks' blocks as staged. */
+void write_unstage(struct log_write *write);
