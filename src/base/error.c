@@ -39,6 +39,9 @@ static enum status status_of_errno(int code) {
         return STATUS_DISK_FULL;
     case ENOMEM:
         return STATUS_NO_MEMORY;
+    case EMFILE:
+    case ENFILE:
+        return STATUS_BUSY;
     case ENOENT:
         return STATUS_NOT_FOUND;
     case EEXIST:

@@ -63,7 +63,7 @@ static inline enum status error_status(const struct error *err) {
 
 /* Each fills err and yields its status, so that a failure is `return error_set(...)`. */
 #define error_set(err, status, ...) (error_format(err, status, __VA_ARGS__), error_status(err))
-/* "<message>: <strerror(code)>", as STATUS_DISK_FULL, _NO_MEMORY, _NOT_FOUND, _EXISTS or _IO. */
+/* "<message>: <strerror(code)>", as STATUS_IO unless a closer status fits the code. */
 #define error_errno(err, code, ...) (error_format_errno(err, code, __VA_ARGS__), error_status(err))
 /* Adds context to a filled error: "<context>: <message>". */
 #define error_prefix(err, ...) (error_format_prefix(err, __VA_ARGS__), error_status(err))
