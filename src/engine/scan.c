@@ -218,7 +218,7 @@ static void produce(duckdb_function_info info, duckdb_data_chunk chunk) {
 
 enum status scan_register(struct engine *engine, struct error *err) {
     duckdb_table_function function = duckdb_create_table_function();
-    duckdb_logical_type index = duckdb_create_logical_type(DUCKDB_TYPE_UBIGINT);
+    duckdb_logical_type index = duckdb_create_logical_type(DUCKDB_TYPE_BIGINT);
     duckdb_table_function_add_parameter(function, index);
     duckdb_destroy_logical_type(&index);
     duckdb_table_function_set_extra_info(function, engine, NULL);

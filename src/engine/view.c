@@ -8,7 +8,7 @@
 
 #define EXPAND_FUNCTION ENGINE_HIDDEN_PREFIX "expand"
 
-static const duckdb_type argument_types[] = {DUCKDB_TYPE_UBIGINT, DUCKDB_TYPE_UBIGINT,
+static const duckdb_type argument_types[] = {DUCKDB_TYPE_BIGINT, DUCKDB_TYPE_BIGINT,
                                              DUCKDB_TYPE_VARCHAR, DUCKDB_TYPE_VARCHAR};
 
 void engine_write_view(struct buffer *sql, const struct engine_view *view) {
