@@ -118,8 +118,10 @@ enum status query_describe(struct statement *statement, struct error *err) {
     }
     /* A column that is only an open parameter is text, as in PostgreSQL, where a bare NULL would
      * make it an INTEGER. But only a bare NULL fits every place that a quoted literal does. */
-    enum status status = describe_with(statement, "CAST(NULL AS VARCHAR)", err);
-    return status == STATUS_OK ? status : describe_with(statement, "NULL", err);
+    enum status status = session_claim_engine(statement->session, err);
+    if (status == STATUS_OK && describe_with(statement, "CAST(NULL AS VARCHAR)", err) != STATUS_OK)
+        status = describe_with(statement, "NULL", err);
+    return status;
 }
 
 enum status query_execute(struct call *call, struct bytes sql, struct error *err) {

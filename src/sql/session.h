@@ -71,7 +71,8 @@ void statement_release(struct statement *statement);
 struct statement *statement_retain(struct statement *statement);
 
 /* A field for each parameter, declared or inferred, and the result's columns or else NULL. Both are
- * borrowed. A parameter whose type stays open is TYPE_NULL: pass its text as VARCHAR. */
+ * borrowed. A parameter whose type stays open is TYPE_NULL: pass its text as VARCHAR. With
+ * `columns` NULL, the result's types are left to follow the parameters' values. */
 MUST_CHECK enum status statement_describe(struct statement *statement, struct schema **parameters,
                                           struct schema **columns, struct error *err);
 

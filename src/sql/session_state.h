@@ -47,8 +47,9 @@ struct statement {
     struct engine_statement *prepared;
     const uint8_t *prepared_from; /* the command's text or its body */
 
-    bool described;
-    struct schema *parameters, *columns;
+    bool inferred;
+    struct schema *parameters; /* `declared`, and then what could be inferred */
+    struct schema *columns;    /* once described */
 };
 
 /* Where a command's target lives. */

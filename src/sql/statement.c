@@ -102,13 +102,8 @@ static enum status infer_from_engine(struct statement *statement, struct bytes s
     return statement_infer(statement, inferred->fields, inferred->count, err);
 }
 
-static enum status describe_in_engine(struct statement *statement, struct error *err) {
-    enum status status = infer_from_engine(statement, statement->command.text, err);
-    return status == STATUS_OK ? query_describe(statement, err) : status;
-}
-
-static enum status describe_stream_insert(struct statement *statement, const struct route *route,
-                                          struct error *err) {
+static enum status infer_for_stream(struct statement *statement, const struct route *route,
+                                    struct error *err) {
     const struct command *command = &statement->command;
     struct destination to = {0};
     enum status status = destination_open(route, command->columns, &to, err);
@@ -120,39 +115,48 @@ static enum status describe_stream_insert(struct statement *statement, const str
     return status;
 }
 
-static enum status describe_write(struct statement *statement, struct error *err) {
+static enum status infer_for_write(struct statement *statement, struct error *err) {
     const struct command *command = &statement->command;
     if (command->defines && command->parameter_count == 0)
         return STATUS_OK;
     struct route route;
     enum status status = session_route(statement->session, command, &route, err);
     if (status == STATUS_OK && !route_is_stream(&route))
-        status = describe_in_engine(statement, err);
+        status = infer_from_engine(statement, command->text, err);
     else if (status == STATUS_OK && command->kind == COMMAND_INSERT)
-        status = describe_stream_insert(statement, &route, err);
+        status = infer_for_stream(statement, &route, err);
     lake_release(route.lake);
     return status;
 }
 
-static enum status describe(struct statement *statement, struct error *err) {
+static enum status infer_parameters(struct statement *statement, struct error *err) {
     const struct command *command = &statement->command;
     if (command->kind == COMMAND_QUERY)
-        return describe_in_engine(statement, err);
+        return infer_from_engine(statement, command->text, err);
+    if (command->kind == COMMAND_COPY_OUT && command->parameter_count > 0)
+        return infer_from_engine(statement, command->body, err);
+    return command_has_target(command) ? infer_for_write(statement, err) : STATUS_OK;
+}
+
+static enum status describe_columns(struct statement *statement, struct error *err) {
+    const struct command *command = &statement->command;
     if (command->kind == COMMAND_SHOW)
         return schema_create(&(struct field){command->name, {TYPE_VARCHAR}}, 1, &statement->columns,
                              err);
-    if (command->kind == COMMAND_COPY_OUT && command->parameter_count > 0)
-        return infer_from_engine(statement, command->body, err);
-    return command_has_target(command) ? describe_write(statement, err) : STATUS_OK;
+    bool in_engine = statement->prepared && statement->prepared_from == command->text.data;
+    return in_engine ? query_describe(statement, err) : STATUS_OK;
 }
 
 enum status statement_describe(struct statement *statement, struct schema **parameters,
                                struct schema **columns, struct error *err) {
-    enum status status = statement->described ? STATUS_OK : describe(statement, err);
+    enum status status = statement->inferred ? STATUS_OK : infer_parameters(statement, err);
+    statement->inferred = status == STATUS_OK;
+    if (status == STATUS_OK && columns && !statement->columns)
+        status = describe_columns(statement, err);
     if (status != STATUS_OK)
         return status;
-    statement->described = true;
     *parameters = statement->parameters;
-    *columns = statement->columns;
+    if (columns)
+        *columns = statement->columns;
     return STATUS_OK;
 }

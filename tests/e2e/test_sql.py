@@ -144,11 +144,12 @@ class TestTables:
         db.execute("INSERT INTO t (id) VALUES (8)")
         assert ids(db) == [7, 8]
 
-    def test_sql_reaches_no_file_outside_the_data_folder(self, db, tmp_path):
+    def test_sql_reaches_no_file_outside_the_data_folder(self, server, db, tmp_path):
         (tmp_path / "private.csv").write_text("1\n")
         with pytest.raises(errors.InsufficientPrivilege):
             db.execute(f"FROM read_csv('{tmp_path}/private.csv')")
-        db.execute("COPY (SELECT 5 AS id) TO 'mine.csv'; INSERT INTO t (id) FROM 'mine.csv'")
+        mine = server.data_dir / "users/1/mine.csv"
+        db.execute(f"COPY (SELECT 5 AS id) TO '{mine}'; INSERT INTO t (id) FROM '{mine}'")
         assert ids(db) == [5]
 
 
