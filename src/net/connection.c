@@ -69,8 +69,13 @@ static void connection_free(struct net_connection *c) {
     listener_unhold(listener);
 }
 
+static atomic_size_t *tally_of(const struct net_connection *c) {
+    struct net *net = c->shard->listener->net;
+    return c->refused ? &net->refused : &net->admitted;
+}
+
 static void close_socket(struct net_connection *c) {
-    atomic_fetch_sub(&c->shard->listener->net->connections, 1);
+    atomic_fetch_sub(tally_of(c), 1);
     metric_add(&open_sockets, -1);
     close(c->fd);
 }
@@ -378,7 +383,7 @@ void connection_start(struct shard *shard, int fd, const union socket_address *p
     }
     *c = (struct net_connection){
         .task.run = adopt, .shard = shard, .peer = *peer, .fd = fd, .refused = refused};
-    atomic_fetch_add(&shard->listener->net->connections, 1);
+    atomic_fetch_add(tally_of(c), 1);
     metric_add(&open_sockets, 1);
     listener_hold(shard->listener);
     net_post(shard->loop, &c->task);

@@ -72,7 +72,7 @@ void exchange_retire(struct exchange *exchange) {
 
 void exchange_attach(struct exchange *exchange, const struct exchange_handler *handler,
                      void *state) {
-    assert(exchange_is_open(exchange));
+    assert(!exchange->told_closed);
     exchange->handler = handler;
     exchange->state = state;
 }

@@ -57,7 +57,7 @@ struct exchange_handler {
     void (*closed)(void *state);
 };
 
-/* Replaces any earlier handler, which hears nothing more. Only while exchange_is_open. */
+/* Replaces any earlier handler, which hears nothing more. Only from `begin`, or before `closed`. */
 void exchange_attach(struct exchange *exchange, const struct exchange_handler *handler,
                      void *state);
 void exchange_release(struct exchange *exchange);

@@ -25,7 +25,7 @@ struct net_loop {
 
 struct net {
     size_t max_connections;
-    atomic_size_t connections;
+    atomic_size_t admitted, refused; /* open sockets */
     size_t loop_count;
     struct net_loop loops[];
 };

@@ -49,10 +49,9 @@ static void accept_again(uv_timer_t *timer) {
 
 static void admit(struct net_listener *listener, int fd, const union socket_address *peer) {
     struct net *net = listener->net;
-    size_t open = atomic_load(&net->connections);
-    bool refused = open >= net->max_connections;
+    bool refused = atomic_load(&net->admitted) >= net->max_connections;
     metric_add(refused ? &refusals : &accepted, 1);
-    if (open >= net->max_connections + MAX_REFUSED)
+    if (refused && atomic_load(&net->refused) >= MAX_REFUSED)
         close(fd);
     else
         connection_start(&listener->shards[listener->next_shard++ % net->loop_count], fd, peer,
