@@ -1,0 +1,199 @@
+#include "protocols/http/fields.h"
+
+#include <strings.h>
+
+#include "base/base64.h"
+#include "base/quote.h"
+#include "base/utf8.h"
+
+/* Takes what precedes the first `separator`, or everything, off *rest. Tells whether it was there.
+ */
+static bool cut(struct bytes *rest, char separator, struct bytes *front) {
+    const uint8_t *found = rest->size > 0 ? memchr(rest->data, separator, rest->size) : NULL;
+    *front = bytes_of(rest->data, found ? (size_t)(found - rest->data) : rest->size);
+    *rest = found ? bytes_of(found + 1, rest->size - front->size - 1) : bytes_of("", 0);
+    return found != NULL;
+}
+
+/* ---- The target. ---- */
+
+struct target target_split(const char *text) {
+    const char *authority = text[0] == '/' ? NULL : strstr(text, "://");
+    if (authority)
+        text = authority + 3 + strcspn(authority + 3, "/?");
+    struct target target = {.query = bytes_of_string(text)};
+    cut(&target.query, '?', &target.path);
+    return target;
+}
+
+/* `plus` is what a plus sign stands for. */
+static enum status decode(struct bytes text, char plus, struct arena *arena, const char **out,
+                          struct error *err) {
+    char *decoded = arena_alloc(arena, text.size + 1, 1);
+    if (!decoded)
+        return error_no_memory(err);
+    size_t size = 0;
+    for (struct reader r = reader_of(text); r.left > 0;) {
+        int c = (int)read_le(&r, 1);
+        if (c == '%') {
+            int high = hex_digit_value((uint8_t)read_le(&r, 1));
+            int low = hex_digit_value((uint8_t)read_le(&r, 1));
+            if (high < 0 || low < 0)
+                return error_set(err, STATUS_MALFORMED,
+                                 "\"%.*s\" in the URL has a broken %% escape", BYTES_ARG(text));
+            c = high << 4 | low;
+        } else if (c == '+') {
+            c = (uint8_t)plus;
+        }
+        decoded[size++] = (char)c;
+    }
+    if (strlen(decoded) != size || !utf8_is_valid(bytes_of(decoded, size)))
+        return error_set(err, STATUS_MALFORMED, "\"%.*s\" in the URL is not UTF-8 text",
+                         BYTES_ARG(text));
+    *out = decoded;
+    return STATUS_OK;
+}
+
+enum status target_table(struct bytes path, struct arena *arena, struct ingest_target *out,
+                         struct error *err) {
+    struct reader r = reader_of(path);
+    bool prefixed = bytes_is(read_bytes(&r, strlen(INGEST_PATH_PREFIX)), INGEST_PATH_PREFIX);
+    struct bytes rest = bytes_of(r.at, r.left), catalog, table, first;
+    cut(&rest, '/', &catalog);
+    bool deeper = cut(&rest, '/', &table);
+    bool qualified = cut(&table, '.', &first);
+    if (!qualified)
+        table = first;
+    if (!prefixed || deeper || catalog.size == 0 || first.size == 0 || table.size == 0)
+        return error_set(err, STATUS_NOT_FOUND,
+                         "the path must be " INGEST_PATH_PREFIX "{catalog}/{table}");
+    out->schema = NULL;
+    if (decode(catalog, '+', arena, &out->catalog, err) ||
+        (qualified && decode(first, '+', arena, &out->schema, err)))
+        return error_status(err);
+    return decode(table, '+', arena, &out->table, err);
+}
+
+enum status target_parameters(struct bytes query, const char *const *names, const char **values,
+                              size_t count, struct arena *arena, struct error *err) {
+    for (size_t i = 0; i < count; i++)
+        values[i] = NULL;
+    while (query.size > 0) {
+        struct bytes value, name;
+        cut(&query, '&', &value);
+        if (value.size == 0)
+            continue;
+        cut(&value, '=', &name);
+        size_t i = 0;
+        while (i < count && !bytes_is(name, names[i]))
+            i++;
+        if (i == count || values[i])
+            return error_set(err, STATUS_INVALID, "the URL parameter \"%.*s\" is %s",
+                             BYTES_ARG(name), i == count ? "unknown" : "repeated");
+        if (decode(value, ' ', arena, &values[i], err))
+            return error_status(err);
+    }
+    return STATUS_OK;
+}
+
+/* ---- Credentials. ---- */
+
+enum status credentials_parse(const char *header, struct credentials *out, struct error *err) {
+    struct bytes rest = bytes_of_string(header ? header : ""), scheme;
+    cut(&rest, ' ', &scheme);
+    if (!bytes_is_nocase(scheme, "basic"))
+        return error_set(err, STATUS_UNAUTHENTICATED,
+                         "send a user name and password with Basic authentication");
+    bool decoded = base64_decode(&out->text, bytes_trim(rest));
+    if (buffer_check(&out->text, err))
+        return error_status(err);
+    out->password = buffer_bytes(&out->text);
+    if (!decoded || !cut(&out->password, ':', &out->name))
+        return error_set(err, STATUS_UNAUTHENTICATED,
+                         "the Basic credentials are not user:password in base64");
+    return STATUS_OK;
+}
+
+void credentials_free(struct credentials *credentials) {
+    if (credentials->text.data)
+        explicit_bzero(credentials->text.data, credentials->text.capacity);
+    buffer_free(&credentials->text);
+}
+
+/* ---- Media types (RFC 9110, 12.5.1). ---- */
+
+bool media_is(const char *header, const char *type) {
+    struct bytes rest = bytes_of_string(header ? header : ""), name;
+    cut(&rest, ';', &name);
+    return bytes_is_nocase(bytes_trim(name), type);
+}
+
+enum match {
+    MATCH_NONE,
+    MATCH_ANY,
+    MATCH_FAMILY,
+    MATCH_EXACT,
+    MATCH_KINDS
+};
+
+static enum match match_range(struct bytes range, const char *offer) {
+    if (bytes_is_nocase(range, offer))
+        return MATCH_EXACT;
+    if (bytes_is(range, "*/*"))
+        return MATCH_ANY;
+    size_t family = strcspn(offer, "/") + 1;
+    return range.size == family + 1 && range.data[family] == '*' &&
+                   strncasecmp((const char *)range.data, offer, family) == 0
+               ? MATCH_FAMILY
+               : MATCH_NONE;
+}
+
+/* The q parameter, in thousandths. */
+static int weight_of(struct bytes parameters) {
+    while (parameters.size > 0) {
+        struct bytes value, name, units;
+        cut(&parameters, ';', &value);
+        cut(&value, '=', &name);
+        if (!bytes_is_nocase(bytes_trim(name), "q"))
+            continue;
+        value = bytes_trim(value);
+        cut(&value, '.', &units);
+        if (units.size > 0 && !bytes_is(units, "0"))
+            break;
+        int weight = 0;
+        for (size_t i = 0; i < 3; i++)
+            weight = 10 * weight +
+                     (i < value.size && ascii_is_digit(value.data[i]) ? value.data[i] - '0' : 0);
+        return weight;
+    }
+    return 1000;
+}
+
+/* By the most specific range that covers the offer; 0 if it is not acceptable. */
+static int score_offer(struct bytes accept, const char *offer) {
+    enum match best = MATCH_NONE;
+    int weight = 0;
+    while (accept.size > 0) {
+        struct bytes parameters, range;
+        cut(&accept, ',', &parameters);
+        cut(&parameters, ';', &range);
+        enum match match = match_range(bytes_trim(range), offer);
+        if (match > best) {
+            best = match;
+            weight = weight_of(parameters);
+        }
+    }
+    return weight > 0 ? weight * MATCH_KINDS + (int)best : 0;
+}
+
+int media_choose(const char *accept, const char *const *offers, size_t count) {
+    int chosen = -1, best = 0;
+    for (size_t i = 0; i < count; i++) {
+        int score = score_offer(bytes_of_string(accept && *accept ? accept : "*/*"), offers[i]);
+        if (score > best) {
+            best = score;
+            chosen = (int)i;
+        }
+    }
+    return chosen;
+}

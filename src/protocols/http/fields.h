@@ -1,0 +1,49 @@
+/* The parts of a request's head that we parse ourselves. Any thread. */
+#pragma once
+
+#include "sql/ingest.h"
+
+#define MEDIA_JSON "application/json"
+#define MEDIA_NDJSON "application/x-ndjson"
+#define MEDIA_CSV "text/csv"
+#define MEDIA_ARROW "application/vnd.apache.arrow.stream"
+
+#define INGEST_PATH_PREFIX "/v1/ingest/"
+
+/* Both borrow the text and are still percent-encoded. */
+struct target {
+    struct bytes path, query;
+};
+
+/* Takes the origin form, /path?query, and the absolute form that a proxy may send. */
+struct target target_split(const char *text);
+
+/* Reads INGEST_PATH_PREFIX{catalog}/[{schema}.]{table}, in which %2E is a dot within a name. Sets
+ * the three names, allocated from `arena`. STATUS_NOT_FOUND for a path of another shape. */
+MUST_CHECK enum status target_table(struct bytes path, struct arena *arena,
+                                    struct ingest_target *out, struct error *err);
+
+/* Sets values[i], allocated from `arena`, for each of `names` that the query has. Any other
+ * parameter is refused, since a misspelt one would silently change what the request means. */
+MUST_CHECK enum status target_parameters(struct bytes query, const char *const *names,
+                                         const char **values, size_t count, struct arena *arena,
+                                         struct error *err);
+
+/* Zero-initialise it. The slices point into `text`. */
+struct credentials {
+    struct bytes name, password;
+    struct buffer text;
+};
+
+/* An Authorization header of the Basic scheme (RFC 7617), or NULL. STATUS_UNAUTHENTICATED. Free
+ * *out even after a failure. */
+MUST_CHECK enum status credentials_parse(const char *header, struct credentials *out,
+                                         struct error *err);
+/* Wipes them too. */
+void credentials_free(struct credentials *credentials);
+
+/* Whether a Content-Type (may be NULL) names this type, with any parameters. */
+bool media_is(const char *header, const char *type);
+/* The index of the offer that an Accept header (may be NULL) likes best, or -1. Among equals, one
+ * that is named beats one that a wildcard allows, and then the earlier offer wins. */
+int media_choose(const char *accept, const char *const *offers, size_t count);

@@ -1,0 +1,177 @@
+/* The listener, the table of routes, and the routes that report on the server. */
+#include <stdlib.h>
+
+#include "base/metrics.h"
+#include "protocols/http/route.h"
+
+enum {
+    LOGIN_THREADS = 2
+};
+
+/* The version is not known yet, and an HTTP/2 client sees a failed connection either way. */
+static const char too_many_connections[] =
+    "HTTP/1.1 429 Too Many Requests\r\n"
+    "connection: close\r\n"
+    "content-type: " MEDIA_JSON "\r\n"
+    "retry-after: 1\r\n"
+    "x-retry-after-ms: 1000\r\n"
+    "\r\n"
+    "{\"error\": \"the server has too many connections\", \"code\": \"busy\"}\n";
+
+static void reply_fine(struct exchange *exchange, const char *word) {
+    struct buffer body = {0};
+    buffer_printf(&body, "{\"status\": \"%s\"}\n", word);
+    reply_json(exchange, &body);
+}
+
+static void health_route(struct http *http, struct exchange *exchange, const struct user *user) {
+    (void)http, (void)user;
+    reply_fine(exchange, "ok");
+}
+
+static void ready_route(struct http *http, struct exchange *exchange, const struct user *user) {
+    (void)user;
+    struct error err;
+    if (!atomic_load(&http->ready))
+        reply_refusal(exchange, 503, "the server is starting or stopping");
+    else if (sql_service_health(http->config.service, &err) == STATUS_OK)
+        reply_fine(exchange, "ready");
+    else if (net_peer_is_loopback(exchange_connection(exchange)))
+        reply_refusal(exchange, 503, err.message);
+    else /* anyone may ask, and the cause names catalogs and files */
+        reply_refusal(exchange, 503, "a catalog is refusing writes; the server's log says why");
+}
+
+static void metrics_route(struct http *http, struct exchange *exchange, const struct user *user) {
+    (void)http, (void)user;
+    struct header type = {"content-type", "text/plain; version=0.0.4; charset=utf-8"};
+    struct buffer body = {0};
+    metrics_render(&body);
+    reply_with(exchange, 200, &type, 1, &body);
+}
+
+enum access {
+    ACCESS_ANYONE,
+    ACCESS_LOOPBACK_OR_USER,
+    ACCESS_USER
+};
+
+struct route {
+    const char *method;
+    const char *path; /* one that ends in a slash covers everything below it */
+    enum access access;
+    route_function *run;
+};
+
+static const struct route routes[] = {
+    {"POST", INGEST_PATH_PREFIX, ACCESS_USER, upload_route},
+    {"POST", "/v1/query", ACCESS_USER, query_route},
+    {"GET", "/healthz", ACCESS_ANYONE, health_route},
+    {"GET", "/readyz", ACCESS_ANYONE, ready_route},
+    {"GET", "/metrics", ACCESS_LOOPBACK_OR_USER, metrics_route},
+};
+
+static const struct route *find_route(struct bytes path) {
+    for (size_t i = 0; i < COUNT_OF(routes); i++) {
+        size_t size = strlen(routes[i].path);
+        struct bytes compared = path;
+        if (routes[i].path[size - 1] == '/')
+            compared.size = MIN(path.size, size);
+        if (bytes_is(compared, routes[i].path))
+            return &routes[i];
+    }
+    return NULL;
+}
+
+static void dispatch(struct exchange_service *service, struct exchange *exchange) {
+    struct http *http = CONTAINER_OF(service, struct http, exchanges);
+    struct bytes path = target_split(exchange_header(exchange, ":path")).path;
+    const struct route *route = find_route(path);
+    struct error err;
+    if (!route) {
+        error_format(&err, STATUS_NOT_FOUND, "there is no route %.*s", BYTES_ARG(path));
+        reply_error(exchange, &err);
+        return;
+    }
+    const char *method = exchange_header(exchange, ":method");
+    const char *encoding = exchange_header(exchange, "content-encoding");
+    bool is_get = strcmp(route->method, "GET") == 0;
+    if (strcmp(method, route->method) != 0 && !(is_get && strcmp(method, "HEAD") == 0)) {
+        error_format(&err, STATUS_INVALID, "this route takes %s, not %s", route->method, method);
+        reply_problem(exchange, 405, "method_not_allowed", err.message,
+                      &(struct header){"allow", is_get ? "GET, HEAD" : route->method});
+    } else if (encoding && !media_is(encoding, "identity")) {
+        reply_refusal(exchange, 415, "the body must have no Content-Encoding");
+    } else if (route->access == ACCESS_ANYONE ||
+               (route->access == ACCESS_LOOPBACK_OR_USER &&
+                net_peer_is_loopback(exchange_connection(exchange)))) {
+        route->run(http, exchange, NULL);
+    } else {
+        login_then(http, exchange, route->run);
+    }
+}
+
+static struct http_config with_defaults(struct http_config config) {
+    if (config.max_upload_size == 0)
+        config.max_upload_size = HTTP_DEFAULT_MAX_UPLOAD_SIZE;
+    if (config.max_batch_size == 0)
+        config.max_batch_size = HTTP_DEFAULT_MAX_BATCH_SIZE;
+    if (config.buffer_size == 0)
+        config.buffer_size = HTTP_DEFAULT_BUFFER_SIZE;
+    if (config.header_millis == 0)
+        config.header_millis = HTTP_DEFAULT_HEADER_MILLIS;
+    if (config.idle_millis == 0)
+        config.idle_millis = HTTP_DEFAULT_IDLE_MILLIS;
+    return config;
+}
+
+enum status http_start(const struct http_config *config, struct http **out, struct error *err) {
+    struct http *http = calloc(1, sizeof *http);
+    if (!http)
+        return error_no_memory(err);
+    http->config = with_defaults(*config);
+    size_t eighth = http->config.buffer_size / 8;
+    budget_init(&http->large_messages, 4 * eighth);
+    budget_init(&http->small_messages, eighth);
+    budget_init(&http->sql_text, eighth);
+    http->exchanges = (struct exchange_service){.begin = dispatch,
+                                                .refuse = reply_refusal,
+                                                .header_millis = http->config.header_millis,
+                                                .idle_millis = http->config.idle_millis,
+                                                .max_backlog = 2 * eighth};
+    struct net_listener_config listening = {.address = config->address,
+                                            .port = config->port,
+                                            .handler = &exchange_net_handler,
+                                            .context = &http->exchanges,
+                                            .refusal = bytes_of_string(too_many_connections)};
+    if (pool_create("weir-login", LOGIN_THREADS, &http->login_pool, err) ||
+        net_listen(config->net, &listening, &http->listener, err)) {
+        http_destroy(http);
+        return error_status(err);
+    }
+    *out = http;
+    return STATUS_OK;
+}
+
+uint16_t http_port(const struct http *http) {
+    return net_listener_port(http->listener);
+}
+
+void http_set_ready(struct http *http, bool ready) {
+    atomic_store(&http->ready, ready);
+}
+
+void http_stop(struct http *http, uint64_t grace_millis) {
+    net_listener_stop(http->listener, grace_millis);
+}
+
+void http_destroy(struct http *http) {
+    if (!http)
+        return;
+    net_listener_destroy(http->listener);
+    pool_destroy(http->login_pool);
+    budget_free(&http->large_messages);
+    budget_free(&http->small_messages);
+    budget_free(&http->sql_text);
+    free(http);
+}

@@ -1,0 +1,140 @@
+/* Statuses become HTTP here, and nowhere else. */
+#include "base/logging.h"
+#include "base/metrics.h"
+#include "formats/json/json_writer.h"
+#include "protocols/http/route.h"
+
+#define RESPONSES_HELP "HTTP responses by class of status."
+METRIC(successes, METRIC_COUNTER, "weir_http_responses_total{class=\"2xx\"}", RESPONSES_HELP);
+METRIC(refusals, METRIC_COUNTER, "weir_http_responses_total{class=\"4xx\"}", RESPONSES_HELP);
+METRIC(failures, METRIC_COUNTER, "weir_http_responses_total{class=\"5xx\"}", RESPONSES_HELP);
+METRIC(overloads, METRIC_COUNTER, "weir_http_overloaded_total", "HTTP requests told to retry.");
+
+static const struct header json_type = {"content-type", MEDIA_JSON};
+
+static int http_status(enum status status) {
+    switch (status) {
+    case STATUS_MALFORMED:
+    case STATUS_BAD_VALUE:
+    case STATUS_INEXACT:
+    case STATUS_BAD_TYPE:
+    case STATUS_NOT_NULL:
+    case STATUS_SYNTAX:
+    case STATUS_INVALID:
+    case STATUS_UNSUPPORTED:
+    case STATUS_NO_COLUMN:
+    case STATUS_NO_FUNCTION:
+    case STATUS_DIVISION_BY_ZERO:
+    case STATUS_ABORTED:
+        return 400;
+    case STATUS_UNAUTHENTICATED:
+        return 401;
+    case STATUS_FORBIDDEN:
+        return 403;
+    case STATUS_NO_CATALOG:
+    case STATUS_NO_TABLE:
+    case STATUS_NOT_FOUND:
+        return 404;
+    case STATUS_EXISTS:
+    case STATUS_CONFLICT:
+        return 409;
+    case STATUS_TOO_LARGE:
+        return 413;
+    case STATUS_KEY_REUSED:
+        return 422;
+    case STATUS_BUSY:
+        return 429;
+    case STATUS_CANCELLED:
+    case STATUS_UNAVAILABLE:
+    case STATUS_NO_MEMORY:
+        return 503;
+    case STATUS_DISK_FULL:
+        return 507;
+    case STATUS_OK:
+    case STATUS_IO:
+    case STATUS_CORRUPT:
+    case STATUS_INTERNAL:
+        break;
+    }
+    return 500;
+}
+
+static const char *refusal_code(int status) {
+    switch (status) {
+    case 406:
+        return "not_acceptable";
+    case 408:
+        return "timeout";
+    case 415:
+        return "unsupported_media_type";
+    case 429:
+        return status_name(STATUS_BUSY);
+    case 431:
+        return status_name(STATUS_TOO_LARGE);
+    case 503:
+        return status_name(STATUS_UNAVAILABLE);
+    case 505:
+        return status_name(STATUS_UNSUPPORTED);
+    default:
+        return status_name(STATUS_MALFORMED);
+    }
+}
+
+void reply_with(struct exchange *exchange, int status, const struct header *headers, size_t count,
+                struct buffer *body) {
+    if (exchange_is_open(exchange))
+        metric_add(status < 400 ? &successes : status < 500 ? &refusals : &failures, 1);
+    exchange_respond(exchange, status, headers, count, body);
+}
+
+void reply_start(struct exchange *exchange, const struct header *headers, size_t count) {
+    metric_add(&successes, 1);
+    exchange_start(exchange, 200, headers, count);
+}
+
+void reply_json(struct exchange *exchange, struct buffer *body) {
+    reply_with(exchange, 200, &json_type, 1, body);
+}
+
+void reply_problem(struct exchange *exchange, int status, const char *code, const char *message,
+                   const struct header *extra) {
+    if (!exchange_is_open(exchange))
+        return;
+    struct header headers[4] = {json_type};
+    size_t count = 1;
+    if (extra)
+        headers[count++] = *extra;
+    if (status == 401)
+        headers[count++] =
+            (struct header){"www-authenticate", "Basic realm=\"weir\", charset=\"UTF-8\""};
+    if (status == 429 || status == 503) {
+        headers[count++] = (struct header){"retry-after", "1"};
+        headers[count++] = (struct header){"x-retry-after-ms", status == 429 ? "250" : "1000"};
+    }
+    if (status == 429)
+        metric_add(&overloads, 1);
+
+    char peer[NET_ADDRESS_SIZE];
+    net_peer_address(exchange_connection(exchange), peer);
+    logging_write(status == 500 ? LOGGING_ERROR : LOGGING_DEBUG, "http_request_failed",
+                  "%s: %d: %s", peer, status, message);
+
+    struct buffer body = {0};
+    json_open_error(&body, code, message);
+    buffer_add_string(&body, "}\n");
+    reply_with(exchange, status, headers, count, &body);
+}
+
+void reply_error(struct exchange *exchange, const struct error *err) {
+    reply_problem(exchange, http_status(err->status), status_name(err->status), err->message, NULL);
+}
+
+void reply_no_memory(struct exchange *exchange) {
+    struct error err;
+    (void)error_no_memory(&err);
+    reply_error(exchange, &err);
+}
+
+void reply_refusal(struct exchange *exchange, int status, const char *reason) {
+    reply_problem(exchange, status, refusal_code(status), reason, NULL);
+}

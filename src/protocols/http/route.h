@@ -1,0 +1,44 @@
+/* What the routes share. Unless stated, calls belong to the exchange's loop. */
+#pragma once
+
+#include "net/exchange.h"
+#include "protocols/http/budget.h"
+#include "protocols/http/fields.h"
+#include "protocols/http/http.h"
+
+struct http {
+    struct http_config config; /* with the defaults filled in */
+    struct exchange_service exchanges;
+    struct net_listener *listener;
+    struct pool *login_pool;      /* so that hashing delays neither writes nor queries */
+    struct budget large_messages; /* waited for, each message whole, so none is left half read */
+    struct budget small_messages, sql_text; /* charged as they arrive */
+    atomic_size_t logins, queries;          /* in flight */
+    atomic_bool ready;
+};
+
+/* Responds, or attaches a handler. `user` is borrowed, and NULL where none was needed. */
+typedef void route_function(struct http *http, struct exchange *exchange, const struct user *user);
+
+route_function upload_route, query_route;
+
+/* Calls `route` once the request's credentials are known to be good, or else responds. */
+void login_then(struct http *http, struct exchange *exchange, route_function *route);
+
+/* Each takes the contents of `body`. */
+void reply_with(struct exchange *exchange, int status, const struct header *headers, size_t count,
+                struct buffer *body);
+void reply_json(struct exchange *exchange, struct buffer *body);
+/* `extra` may be NULL. */
+void reply_problem(struct exchange *exchange, int status, const char *code, const char *message,
+                   const struct header *extra);
+void reply_error(struct exchange *exchange, const struct error *err);
+void reply_no_memory(struct exchange *exchange);
+/* For refusals that are HTTP's own and have no `enum status`. */
+void reply_refusal(struct exchange *exchange, int status, const char *reason);
+/* exchange_start, with status 200. */
+void reply_start(struct exchange *exchange, const struct header *headers, size_t count);
+
+static inline struct net_loop *loop_of(const struct exchange *exchange) {
+    return net_connection_loop(exchange_connection(exchange));
+}

@@ -1,0 +1,223 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "protocols/http/answer.h"
+#include "protocols/http/budget.h"
+#include "protocols/http/fields.h"
+#include "protocols/http/intake.h"
+
+#include "columnar/builder.h"
+#include "formats/arrow/ipc.h"
+
+static struct error err;
+
+static void test_tables_in_paths(void **state) {
+    (void)state;
+    static const struct {
+        const char *target, *expected;
+    } cases[] = {
+        {"/v1/ingest/c/t", "c||t"},
+        {"/v1/ingest/c/s.t?x=/", "c|s|t"},
+        {"http://host:1/v1/ingest/c/t", "c||t"},
+        {"/v1/ingest/a%2fb/c%2Ed+%C3%A9", "a/b||c.d+\xc3\xa9"},
+        {"/v1/ingest/c/s.t.u", "c|s|t.u"},
+        {"/v1/ingest/c", "not_found"},
+        {"/v1/ingest//t", "not_found"},
+        {"/v1/ingest/c/t/", "not_found"},
+        {"/v1/ingest/c/.t", "not_found"},
+        {"/v1/ingest/c/s.", "not_found"},
+        {"/v1/ingest/c/t%", "malformed"},
+        {"/v1/ingest/c/t%4", "malformed"},
+        {"/v1/ingest/c/t%00", "malformed"},
+        {"/v1/ingest/%ff/t", "malformed"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct arena arena = {0};
+        struct buffer found = {0};
+        struct ingest_target t;
+        if (target_table(target_split(cases[i].target).path, &arena, &t, &err))
+            buffer_add_string(&found, status_name(err.status));
+        else
+            buffer_printf(&found, "%s|%s|%s", t.catalog, t.schema ? t.schema : "", t.table);
+        assert_string_equal(buffer_string(&found), cases[i].expected);
+        buffer_free(&found);
+        arena_free(&arena);
+    }
+}
+
+static void test_parameters(void **state) {
+    (void)state;
+    static const char *const names[] = {"a", "b"};
+    const char *values[2];
+    struct arena arena = {0};
+#define PARSE(text) target_parameters(bytes_of_string(text), names, values, 2, &arena, &err)
+    assert_int_equal(PARSE("&b=x+y%26=&"), STATUS_OK);
+    assert_null(values[0]);
+    assert_string_equal(values[1], "x y&=");
+    assert_int_equal(PARSE("a=1&a=2"), STATUS_INVALID);
+    assert_int_equal(PARSE("c=1"), STATUS_INVALID);
+    assert_int_equal(PARSE("a=%zz"), STATUS_MALFORMED);
+    arena_free(&arena);
+}
+
+static void test_credentials(void **state) {
+    (void)state;
+    struct credentials given = {0};
+    assert_int_equal(credentials_parse("bAsIc  YTpiOmM=", &given, &err), STATUS_OK);
+    assert_true(bytes_is(given.name, "a") && bytes_is(given.password, "b:c"));
+    credentials_free(&given);
+    static const char *const bad[] = {NULL, "", "Basic", "Basic YQ==", "Basic !!!!", "Bearer YTpi"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        assert_int_equal(credentials_parse(bad[i], &given, &err), STATUS_UNAUTHENTICATED);
+        credentials_free(&given);
+    }
+}
+
+static void test_accept(void **state) {
+    (void)state;
+    static const struct {
+        const char *header;
+        int expected;
+    } cases[] = {
+        {NULL, ANSWER_JSON},
+        {"*/*", ANSWER_JSON},
+        {"text/*", ANSWER_CSV},
+        {"*/*, Text/CSV; charset=utf-8", ANSWER_CSV},
+        {"text/csv;q=0.25, application/x-ndjson ; Q=0.3", ANSWER_NDJSON},
+        {"application/json;q=0, */*;q=0.001", ANSWER_NDJSON},
+        {"text/html, " MEDIA_ARROW ";q=1.0", ANSWER_ARROW},
+        {"text/html", -1},
+        {"text/csv;q=0.000", -1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        enum answer_format format;
+        assert_int_equal(answer_choose(cases[i].header, &format) ? (int)format : -1,
+                         cases[i].expected);
+    }
+}
+
+static void count_grant(void *context, const struct error *failure) {
+    assert_null(failure);
+    ++*(int *)context;
+}
+
+static void test_waiters_are_served_in_order(void **state) {
+    (void)state;
+    struct budget budget;
+    int grants = 0;
+    struct completion done = {count_grant, &grants};
+    struct budget_waiter first = {6, done}, huge = {99, done}, small = {1, done}, late = {99, done};
+    budget_init(&budget, 10);
+    assert_true(budget_take_or_wait(&budget, &first));
+    assert_false(budget_take_or_wait(&budget, &huge));
+    assert_false(budget_take_or_wait(&budget, &small)); /* it would fit, but must not overtake */
+    assert_false(budget_take_or_wait(&budget, &late));
+    assert_true(budget_stop_waiting(&budget, &huge));
+    assert_int_equal(grants, 1);
+    assert_false(budget_stop_waiting(&budget, &small));
+    budget_give(&budget, 6);
+    assert_true(budget_has_waiters(&budget));
+    budget_give(&budget, 1);
+    assert_int_equal(grants, 2);
+    budget_give(&budget, 99);
+    budget_free(&budget);
+}
+
+static void test_one_large_holder_shuts_out_only_large_ones(void **state) {
+    (void)state;
+    struct budget budget;
+    budget_init(&budget, MIB);
+    assert_true(budget_take(&budget, 2 * MIB, 0));
+    assert_true(budget_take(&budget, BUDGET_FREE_SHARE, 0));
+    assert_false(budget_take(&budget, 1, BUDGET_FREE_SHARE));
+    assert_true(budget_take(&budget, MIB, 2 * MIB));
+    budget_give(&budget, 3 * MIB + BUDGET_FREE_SHARE);
+    budget_free(&budget);
+}
+
+static void write_rows(struct buffer *out, struct schema *schema, size_t rows) {
+    struct batch_builder builder;
+    struct batch *batch;
+    assert_int_equal(batch_builder_init(&builder, schema, &err), STATUS_OK);
+    for (int64_t i = 0; i < (int64_t)rows; i++)
+        builder_add_fixed(&builder.columns[0], &i);
+    assert_int_equal(batch_builder_finish(&builder, rows, &batch, &err), STATUS_OK);
+    assert_int_equal(ipc_write_batch(out, batch, &err), STATUS_OK);
+    batch_release(batch);
+    batch_builder_free(&builder);
+}
+
+/* Adds the parcel's bytes to `seen`, and frees it. Returns the number of blocks. */
+static size_t unpack(struct parcel parcel, struct buffer *seen) {
+    size_t blocks = parcel.block != NULL;
+    buffer_add_bytes(seen, buffer_bytes(&parcel.messages));
+    buffer_add_bytes(seen, buffer_bytes(&parcel.head));
+    if (parcel.block)
+        buffer_add(seen, parcel.block->data, parcel.body_size);
+    parcel_free(&parcel);
+    return blocks;
+}
+
+static size_t feed(struct intake *intake, struct bytes input, struct buffer *seen) {
+    size_t blocks = 0;
+    while (input.size > 0) {
+        assert_int_equal(intake_feed(intake, &input, &err), STATUS_OK);
+        if (intake->stage == INTAKE_NEEDS_BLOCK)
+            assert_int_equal(intake_allocate(intake, &err), STATUS_OK);
+        if (intake->stage == INTAKE_FULL || input.size == 0)
+            blocks += unpack(intake_cut(intake), seen);
+    }
+    return blocks;
+}
+
+static void test_parcels_hold_the_stream_wherever_it_is_split_or_cut(void **state) {
+    (void)state;
+    struct schema *schema;
+    struct field field = {.name = "a", .type.id = TYPE_INT64};
+    assert_int_equal(schema_create(&field, 1, &schema, &err), STATUS_OK);
+    struct buffer stream = {0}, seen = {0};
+    ipc_write_schema(&stream, schema);
+    write_rows(&stream, schema, 3);
+    write_rows(&stream, schema, INTAKE_LARGE_BODY / sizeof(int64_t));
+    write_rows(&stream, schema, 1);
+    ipc_write_end(&stream);
+
+    /* Every byte but the middle of the large body, which is all alike. */
+    for (size_t at = 0; at <= stream.size; at = at == KIB ? stream.size - KIB : at + 1) {
+        struct intake intake = {.max_message_size = MIB};
+        seen.size = 0;
+        size_t blocks = feed(&intake, bytes_of(stream.data, at), &seen);
+        blocks += feed(&intake, bytes_of(stream.data + at, stream.size - at), &seen);
+        assert_int_equal(blocks, 1);
+        assert_true(bytes_equal(buffer_bytes(&seen), buffer_bytes(&stream)));
+        parcel_free(&intake.parcel);
+
+        intake = (struct intake){.max_message_size = MIB};
+        seen.size = 0;
+        feed(&intake, bytes_of(stream.data, at), &seen);
+        struct parcel last = intake_end(&intake);
+        size_t dropped = last.missing > 0 ? INTAKE_LARGE_BODY - last.missing : 0;
+        assert_int_equal(unpack(last, &seen), 0);
+        assert_true(bytes_equal(buffer_bytes(&seen), bytes_of(stream.data, at - dropped)));
+    }
+    buffer_free(&stream);
+    buffer_free(&seen);
+    schema_release(schema);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_tables_in_paths),
+        cmocka_unit_test(test_parameters),
+        cmocka_unit_test(test_credentials),
+        cmocka_unit_test(test_accept),
+        cmocka_unit_test(test_waiters_are_served_in_order),
+        cmocka_unit_test(test_one_large_holder_shuts_out_only_large_ones),
+        cmocka_unit_test(test_parcels_hold_the_stream_wherever_it_is_split_or_cut),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
