@@ -54,37 +54,43 @@ enum status pg_parameters_declare(const uint32_t *oids, size_t count, struct sch
 struct extent {
     long whole, fraction; /* digits before and after the point */
     long zeros;           /* those of the fraction that merely trail */
-    bool special;         /* NaN or an infinity */
+    bool finite; /* else it is NaN, an infinity or no number, which DOUBLE's parser decides */
 };
 
-static long read_exponent(struct bytes text, size_t at) {
+static long read_exponent(struct bytes text, bool *valid) {
+    bool negative = text.size > 0 && text.data[0] == '-';
+    size_t at = negative || (text.size > 0 && text.data[0] == '+');
     long exponent = 0;
-    bool negative = at < text.size && text.data[at] == '-';
-    for (; at < text.size; at++)
-        if (text.data[at] >= '0' && text.data[at] <= '9')
-            exponent = MIN(exponent * 10 + (text.data[at] - '0'), MAX_EXPONENT);
+    *valid &= at < text.size;
+    for (; *valid && at < text.size; at++) {
+        *valid = ascii_is_digit(text.data[at]);
+        exponent = MIN(exponent * 10 + (text.data[at] - '0'), MAX_EXPONENT);
+    }
     return negative ? -exponent : exponent;
 }
 
-/* Lenient, since conversion refuses what is not a number. */
 static struct extent measure(struct bytes text) {
     struct extent e = {0};
     bool after_point = false;
-    for (size_t i = 0; i < text.size; i++) {
-        uint8_t c = text.data[i];
-        if ((c | 0x20) == 'e') {
-            long exponent = read_exponent(text, i + 1);
-            e.whole += exponent;
-            e.fraction -= exponent;
-            break;
-        }
-        e.special |= (c | 0x20) == 'n';
-        after_point |= c == '.';
-        if (c < '0' || c > '9')
+    text = bytes_trim(text);
+    size_t at = text.size > 0 && (text.data[0] == '-' || text.data[0] == '+');
+    for (; at < text.size && (text.data[at] | 0x20) != 'e'; at++) {
+        uint8_t c = text.data[at];
+        if (c == '.' && !after_point) {
+            after_point = true;
             continue;
+        }
+        if (!ascii_is_digit(c))
+            return (struct extent){0};
+        e.finite = true;
         e.zeros = c == '0' ? e.zeros + 1 : 0;
         e.fraction += after_point;
         e.whole += !after_point && (c != '0' || e.whole > 0);
+    }
+    if (at < text.size) {
+        long exponent = read_exponent(bytes_of(text.data + at + 1, text.size - at - 1), &e.finite);
+        e.whole += exponent;
+        e.fraction -= exponent;
     }
     return e;
 }
@@ -92,8 +98,10 @@ static struct extent measure(struct bytes text) {
 static struct type fit_numerics(const struct array *texts) {
     long whole = 0, shown = 0, needed = 0;
     for (size_t i = 0; i < texts->length; i++) {
+        if (array_is_null(texts, i))
+            continue;
         struct extent e = measure(array_string(texts, i));
-        if (e.special)
+        if (!e.finite)
             return (struct type){.id = TYPE_DOUBLE};
         whole = MAX(whole, e.whole);
         shown = MAX(shown, e.fraction);

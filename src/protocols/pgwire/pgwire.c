@@ -13,10 +13,6 @@
 #include "protocols/pgwire/message.h"
 
 METRIC(connections, METRIC_GAUGE, "weir_pgwire_connections", "Open PostgreSQL connections.");
-METRIC(bytes_read, METRIC_COUNTER, "weir_pgwire_read_bytes_total",
-       "Bytes received from PostgreSQL clients.");
-METRIC(bytes_written, METRIC_COUNTER, "weir_pgwire_written_bytes_total",
-       "Bytes sent to PostgreSQL clients.");
 
 #define DEFAULT_MAX_MESSAGE_SIZE (64 * MIB)
 #define READ_AHEAD (1 * MIB)
@@ -136,10 +132,7 @@ static void send_away(struct client *c, enum backend_lane lane) {
 
 static void write_output(struct client *c) {
     struct buffer output = backend_take_output(c->backend);
-    metric_add(&bytes_written, (int64_t)output.size);
-    if (output.size > 0 || output.failed)
-        net_write(c->connection, &output);
-    buffer_free(&output);
+    net_write(c->connection, &output);
 }
 
 /* Moves what has arrived to behind what is left of the input. False if nothing has. */
@@ -214,7 +207,6 @@ static void *on_accept(void *context, struct net_connection *connection) {
 
 static void on_read(void *state, struct bytes input) {
     struct client *c = state;
-    metric_add(&bytes_read, (int64_t)input.size);
     buffer_add_bytes(&c->arriving, input);
     if (c->arriving.failed)
         net_abort(c->connection);
