@@ -67,6 +67,8 @@ static const struct setting table[] = {
      "Disk for the logs; beyond it writes wait for publication.", MIB},
     {"log-segment-size", SETTING_SIZE, FIELD(log.segment_size), "The size of one file of a log.",
      64 * KIB, GIB},
+    {"disk-reserve", SETTING_SIZE, FIELD(log.reserve_size),
+     "Disk held back so that publication can go on when the disk fills."},
     {"backpressure-timeout", SETTING_MICROS, FIELD(log.backpressure_wait),
      "How long a write waits for room before it is told to retry.", 0, MAX_MICROS},
     {"replay-size", SETTING_SIZE, FIELD(log.replay_size),
@@ -77,6 +79,8 @@ static const struct setting table[] = {
      "Publish a stream once it has this much Parquet to write.", KIB},
     {"publish-interval", SETTING_MICROS, FIELD(lake.publish_interval),
      "Publish a stream once a row has waited this long.", 1000, MAX_MICROS},
+    {"snapshot-limit", SETTING_COUNT, FIELD(lake.snapshot_limit),
+     "Snapshots kept in a streaming catalog; older ones are expired.", 2},
     {"idempotency-age", SETTING_MICROS, FIELD(lake.idempotency_age),
      "How long an Idempotency-Key is remembered.", 1000, MAX_MICROS},
     {"idempotency-memory", SETTING_SIZE, FIELD(lake.idempotency_budget),
@@ -146,10 +150,6 @@ static enum status check_agreement(const struct config *config, struct error *er
     if (config->pgwire.port != 0 && config->pgwire.port == config->http.port)
         return error_set(err, STATUS_INVALID, "--pg-port and --http-port are both %d: change one",
                          config->http.port);
-    if (config->log.disk_budget < 2 * config->log.segment_size)
-        return error_set(
-            err, STATUS_INVALID,
-            "--log-disk must hold two segments: raise it, or lower --log-segment-size");
     return check_address(config, err);
 }
 

@@ -41,6 +41,7 @@ static enum status name_paths(struct data_folder *folder, const char *path, stru
                  (folder->lake = inside(folder, "lake")) &&
                  (folder->control = inside(folder, "control.sqlite")) &&
                  (folder->admin_password = inside(folder, "admin.password")) &&
+                 (folder->reserve = inside(folder, "reserve")) &&
                  (folder->announcement = inside(folder, "server.json"));
     return named ? STATUS_OK : error_no_memory(err);
 }
@@ -64,7 +65,8 @@ static enum status take_lock(struct data_folder *folder, struct error *err) {
 static enum status adopt(const struct data_folder *folder, const char *format_path,
                          struct error *err) {
     const char *const ours[] = {folder->catalogs, folder->users,          folder->temp,
-                                folder->control,  folder->admin_password, folder->announcement};
+                                folder->control,  folder->admin_password, folder->announcement,
+                                folder->reserve};
     struct stat found;
     for (size_t i = 0; i < COUNT_OF(ours); i++)
         if (lstat(ours[i], &found) == 0)

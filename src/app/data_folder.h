@@ -8,10 +8,10 @@
 /* Absolute, canonical paths. */
 struct data_folder {
     const char *root;
-    const char *catalogs, *users, *temp;  /* folders, which exist */
-    const char *lake;                     /* the default storage */
-    const char *control, *admin_password; /* files */
-    const char *announcement;             /* server.json, which exists while a server is ready */
+    const char *catalogs, *users, *temp;            /* folders, which exist */
+    const char *lake;                               /* the default storage */
+    const char *control, *admin_password, *reserve; /* files */
+    const char *announcement; /* server.json, which exists while a server is ready */
     int lock;
     struct arena arena;
 };

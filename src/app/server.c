@@ -54,7 +54,7 @@ static enum status start_catalogs(struct server *server, struct error *err) {
     engine.temp_folder = server->folder->temp;
 
     struct log_config log = server->config->log;
-    log.fs = fs_system();
+    log.reserve_path = server->folder->reserve;
     if (log_service_create(&log, &server->logs, err) != STATUS_OK)
         return error_status(err);
 

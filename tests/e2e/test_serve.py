@@ -68,7 +68,7 @@ def test_the_docs_list_every_setting_with_its_default():
         (["--listen", "::"], {}, "add --allow-plaintext"),
         (["--listen", "127.0.0.1:5432"], {}, "is not an IP address"),
         (["--pg-port", "7", "--http-port", "7"], {}, "are both 7"),
-        (["--log-disk", "1MiB"], {}, "lower --log-segment-size"),
+        (["--log-memory", "1KiB"], {}, "--log-memory: 1KiB is too small: use at least 1MiB"),
         (["--extension-dir", "/"], {}, "set --extension-dir"),
     ],
 )
