@@ -53,7 +53,8 @@ MUST_CHECK enum status engine_connect(struct engine *engine, void *context,
 void engine_disconnect(struct engine_connection *connection);
 
 /* Any thread; does not block. Fails what runs on the connection, or starts to run later, with
- * STATUS_CANCELLED, until engine_resume. */
+ * STATUS_CANCELLED, until engine_resume. Only engine_execute is sure to notice an interrupt that
+ * lands in the instant when a statement starts, so give it whatever may run for long. */
 void engine_interrupt(struct engine_connection *connection);
 void engine_resume(struct engine_connection *connection);
 

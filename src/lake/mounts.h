@@ -23,8 +23,8 @@ MUST_CHECK enum status mounts_update(struct mounts *mounts, struct lake *const *
  * rows staged in `own` (may be NULL) by the time that its execution starts.
  *
  * Only the catalogs that the statement names are touched. Inside a DuckDB transaction their logs
- * stay pinned until it ends, and it must end after a statement has failed: looking for a misspelled
- * name takes a snapshot of every lake, ahead of any pin. */
+ * stay pinned until it ends. No statement may name a hidden lake, which would take its snapshot
+ * ahead of the pin. */
 struct reading;
 
 MUST_CHECK enum status reading_begin(struct mounts *mounts, struct engine_connection *connection,

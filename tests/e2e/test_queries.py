@@ -1,5 +1,6 @@
 """A query sees every acknowledged row exactly once, wherever the row is at that moment."""
 
+import math
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -128,7 +129,8 @@ def test_a_transaction_over_two_tables_is_seen_whole(make_server):
                 yield
 
     def check(transport):
-        query = """SELECT (SELECT count(*) FROM debits), (SELECT count(n) FROM credits),
+        query = """SELECT (SELECT count(*) FROM debits),
+                          (SELECT coalesce(max(n) + 1, 0) FROM credits),
                           (SELECT count(*) FROM debits x JOIN debits y USING (n))"""
         answers = transport(server, catalog, query)
         while True:
@@ -181,6 +183,17 @@ def test_a_hot_row_outside_the_published_range_is_found(server, catalog):
             pairs = "SELECT count(*) FROM t x JOIN t y ON x.id < y.id"
             assert connection.execute(pairs).fetchall() == [(6,)]
             connection.execute("FLUSH")
+
+
+def test_extremes_do_not_come_from_loosened_bounds(server, catalog):
+    """A file's statistics cut long strings short, and put infinity where there is a NaN."""
+    low, high = "a" * 500, "z" * 500
+    with server.connect(catalog) as connection:
+        connection.execute("CREATE TABLE t(s VARCHAR, v DOUBLE)")
+        connection.execute("INSERT INTO t VALUES (%s, 1), (%s, 'nan')", [low, high])
+        connection.execute("FLUSH")
+        assert connection.execute("SELECT min(s), max(s) FROM t").fetchone() == (low, high)
+        assert math.isnan(connection.execute("SELECT max(v) FROM t").fetchone()[0])
 
 
 def numbered(first, count):

@@ -12,6 +12,7 @@
 #include "base/logging.h"
 #include "base/random.h"
 #include "base/sync.h"
+#include "lake/attach.h"
 #include "lake/mounts.h"
 #include "support/queries.h"
 
@@ -202,11 +203,26 @@ static void names_stay_names(void **state) {
     create_table(shop, "main", "it's \"odd\"", rows);
     insert("it's \"odd\"", rows);
     assert_reads("FROM \"IT'S \"\"odd\"\"\"", "1,2");
+}
+
+static void run_as_outsider(const char *statement) {
+    struct buffer sql = {0};
+    attach_write(&sql, lake_metadata_path(shop), "outside", ATTACH_READ_WRITE);
+    buffer_printf(&sql, "; %s; DETACH outside", statement);
+    assert_succeeds(engine_run(maker, buffer_string(&sql), &err));
+    buffer_free(&sql);
+}
+
+static void other_schemas_and_outside_rows_are_read(void **state) {
+    (void)state;
+    const char *rows = "SELECT 1 AS a";
+    run_as_outsider("CREATE SCHEMA outside.side");
     create_table(shop, "side", "t", rows);
     insert_into(shop, "side", "t", rows);
     publish();
     insert_into(shop, "side", "t", rows);
-    assert_reads("FROM side.t", "1,2;1,2");
+    run_as_outsider("INSERT INTO outside.side.t(a) VALUES (7)");
+    assert_reads("FROM side.t ORDER BY a", "1;1;7");
 }
 
 #define NESTED_ROWS                                                                               \
@@ -398,6 +414,7 @@ int main(void) {
         cmocka_unit_test(published_rows_come_first_then_hot_ones_in_order),
         cmocka_unit_test(hidden_names_do_not_show),
         cmocka_unit_test(names_stay_names),
+        cmocka_unit_test(other_schemas_and_outside_rows_are_read),
         cmocka_unit_test(nested_values_read_the_same_hot_and_published),
         cmocka_unit_test(a_prepared_statement_sees_fresh_rows),
         cmocka_unit_test(a_transaction_with_an_old_snapshot_misses_nothing),
