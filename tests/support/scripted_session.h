@@ -189,7 +189,8 @@ enum status statement_describe(struct statement *statement, struct schema **para
     (void)err;
     const struct session *session = statement->session;
     *parameters = statement->script->parameters ? session->one : session->none;
-    *columns = statement->script->kind == RESULT_ROWS ? session->one : NULL;
+    if (columns)
+        *columns = statement->script->kind == RESULT_ROWS ? session->one : NULL;
     return STATUS_OK;
 }
 

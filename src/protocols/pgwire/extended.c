@@ -174,8 +174,7 @@ static enum status infer(const struct prepared *prepared, size_t supplied, struc
     bool open = supplied != prepared->declared_count;
     for (size_t i = 0; i < prepared->declared_count; i++)
         open |= pg_parameter_is_open(prepared->declared[i]);
-    struct schema *columns;
-    return open ? statement_describe(prepared->statement, out, &columns, err) : STATUS_OK;
+    return open ? statement_describe(prepared->statement, out, NULL, err) : STATUS_OK;
 }
 
 static enum status decode_parameters(struct backend *b, const struct prepared *prepared,
