@@ -63,8 +63,7 @@ static enum status start_catalogs(struct server *server, struct error *err) {
     lake.folder = server->folder->catalogs;
     lake.store = server->store;
     lake.logs = server->logs;
-    lake.engine.extension_folder = engine.extension_folder;
-    lake.engine.temp_folder = engine.temp_folder;
+    lake.engine = engine;
     if (lake_service_create(&lake, &server->lakes, err) != STATUS_OK)
         return error_status(err);
 
