@@ -111,7 +111,7 @@ static void test_waiters_are_served_in_order(void **state) {
     int grants = 0;
     struct completion done = {count_grant, &grants};
     struct budget_waiter first = {6, done}, huge = {99, done}, small = {1, done}, late = {99, done};
-    budget_init(&budget, 10);
+    http_budget_init(&budget, 10);
     assert_true(budget_take_or_wait(&budget, &first));
     assert_false(budget_take_or_wait(&budget, &huge));
     assert_false(budget_take_or_wait(&budget, &small)); /* it would fit, but must not overtake */
@@ -124,19 +124,19 @@ static void test_waiters_are_served_in_order(void **state) {
     budget_give(&budget, 1);
     assert_int_equal(grants, 2);
     budget_give(&budget, 99);
-    budget_free(&budget);
+    http_budget_free(&budget);
 }
 
 static void test_one_large_holder_shuts_out_only_large_ones(void **state) {
     (void)state;
     struct budget budget;
-    budget_init(&budget, MIB);
+    http_budget_init(&budget, MIB);
     assert_true(budget_take(&budget, 2 * MIB, 0));
     assert_true(budget_take(&budget, BUDGET_FREE_SHARE, 0));
     assert_false(budget_take(&budget, 1, BUDGET_FREE_SHARE));
     assert_true(budget_take(&budget, MIB, 2 * MIB));
     budget_give(&budget, 3 * MIB + BUDGET_FREE_SHARE);
-    budget_free(&budget);
+    http_budget_free(&budget);
 }
 
 static void write_rows(struct buffer *out, struct schema *schema, size_t rows) {

@@ -7,11 +7,11 @@
 METRIC(buffered, METRIC_GAUGE, "weir_http_buffered_bytes", "Memory held for HTTP request bodies.");
 METRIC(waiting, METRIC_GAUGE, "weir_http_uploads_waiting", "Uploads paused for want of memory.");
 
-void budget_init(struct budget *budget, size_t limit) {
+void http_budget_init(struct budget *budget, size_t limit) {
     *budget = (struct budget){.limit = limit, .mutex = PTHREAD_MUTEX_INITIALIZER};
 }
 
-void budget_free(struct budget *budget) {
+void http_budget_free(struct budget *budget) {
     assert(budget->used == 0 && !budget->waiters);
     pthread_mutex_destroy(&budget->mutex);
 }
