@@ -22,8 +22,8 @@ struct budget {
     struct budget_waiter *waiters; /* oldest first */
 };
 
-void budget_init(struct budget *budget, size_t limit);
-void budget_free(struct budget *budget);
+void http_budget_init(struct budget *budget, size_t limit);
+void http_budget_free(struct budget *budget);
 
 /* Takes `size` more for a caller that already holds `held`, or else returns false. One caller may
  * pass the limit while the others use less than half of it, so that no size is unservable. */
