@@ -6,9 +6,9 @@
 #include <cmocka.h>
 
 #include "protocols/http/answer.h"
-#include "protocols/http/budget.h"
 #include "protocols/http/fields.h"
 #include "protocols/http/intake.h"
+#include "protocols/http/quota.h"
 
 #include "columnar/builder.h"
 #include "formats/arrow/ipc.h"
@@ -107,36 +107,36 @@ static void count_grant(void *context, const struct error *failure) {
 
 static void test_waiters_are_served_in_order(void **state) {
     (void)state;
-    struct budget budget;
+    struct quota quota;
     int grants = 0;
     struct completion done = {count_grant, &grants};
-    struct budget_waiter first = {6, done}, huge = {99, done}, small = {1, done}, late = {99, done};
-    http_budget_init(&budget, 10);
-    assert_true(budget_take_or_wait(&budget, &first));
-    assert_false(budget_take_or_wait(&budget, &huge));
-    assert_false(budget_take_or_wait(&budget, &small)); /* it would fit, but must not overtake */
-    assert_false(budget_take_or_wait(&budget, &late));
-    assert_true(budget_stop_waiting(&budget, &huge));
+    struct quota_waiter first = {6, done}, huge = {99, done}, small = {1, done}, late = {99, done};
+    quota_init(&quota, 10);
+    assert_true(quota_take_or_wait(&quota, &first));
+    assert_false(quota_take_or_wait(&quota, &huge));
+    assert_false(quota_take_or_wait(&quota, &small)); /* it would fit, but must not overtake */
+    assert_false(quota_take_or_wait(&quota, &late));
+    assert_true(quota_stop_waiting(&quota, &huge));
     assert_int_equal(grants, 1);
-    assert_false(budget_stop_waiting(&budget, &small));
-    budget_give(&budget, 6);
-    assert_true(budget_has_waiters(&budget));
-    budget_give(&budget, 1);
+    assert_false(quota_stop_waiting(&quota, &small));
+    quota_give(&quota, 6);
+    assert_true(quota_has_waiters(&quota));
+    quota_give(&quota, 1);
     assert_int_equal(grants, 2);
-    budget_give(&budget, 99);
-    http_budget_free(&budget);
+    quota_give(&quota, 99);
+    quota_free(&quota);
 }
 
 static void test_one_large_holder_shuts_out_only_large_ones(void **state) {
     (void)state;
-    struct budget budget;
-    http_budget_init(&budget, MIB);
-    assert_true(budget_take(&budget, 2 * MIB, 0));
-    assert_true(budget_take(&budget, BUDGET_FREE_SHARE, 0));
-    assert_false(budget_take(&budget, 1, BUDGET_FREE_SHARE));
-    assert_true(budget_take(&budget, MIB, 2 * MIB));
-    budget_give(&budget, 3 * MIB + BUDGET_FREE_SHARE);
-    http_budget_free(&budget);
+    struct quota quota;
+    quota_init(&quota, MIB);
+    assert_true(quota_take(&quota, 2 * MIB, 0));
+    assert_true(quota_take(&quota, QUOTA_FREE_SHARE, 0));
+    assert_false(quota_take(&quota, 1, QUOTA_FREE_SHARE));
+    assert_true(quota_take(&quota, MIB, 2 * MIB));
+    quota_give(&quota, 3 * MIB + QUOTA_FREE_SHARE);
+    quota_free(&quota);
 }
 
 static void write_rows(struct buffer *out, struct schema *schema, size_t rows) {

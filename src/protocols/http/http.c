@@ -131,9 +131,9 @@ enum status http_start(const struct http_config *config, struct http **out, stru
         return error_no_memory(err);
     http->config = with_defaults(*config);
     size_t eighth = http->config.buffer_size / 8;
-    http_budget_init(&http->large_messages, 4 * eighth);
-    http_budget_init(&http->small_messages, eighth);
-    http_budget_init(&http->sql_text, eighth);
+    quota_init(&http->large_messages, 4 * eighth);
+    quota_init(&http->small_messages, eighth);
+    quota_init(&http->sql_text, eighth);
     http->exchanges = (struct exchange_service){.begin = dispatch,
                                                 .refuse = reply_refusal,
                                                 .header_millis = http->config.header_millis,
@@ -170,8 +170,8 @@ void http_destroy(struct http *http) {
         return;
     net_listener_destroy(http->listener);
     pool_destroy(http->login_pool);
-    http_budget_free(&http->large_messages);
-    http_budget_free(&http->small_messages);
-    http_budget_free(&http->sql_text);
+    quota_free(&http->large_messages);
+    quota_free(&http->small_messages);
+    quota_free(&http->sql_text);
     free(http);
 }

@@ -76,7 +76,7 @@ static void send_away(struct query *query, void (*run)(struct task *task)) {
 
 static void finish(struct task *task) {
     struct query *query = CONTAINER_OF(task, struct query, task);
-    budget_give(&query->http->sql_text, query->charged);
+    quota_give(&query->http->sql_text, query->charged);
     atomic_fetch_sub(&query->http->queries, 1);
     exchange_release(query->exchange);
     buffer_free(&query->sql);
@@ -144,7 +144,7 @@ static void on_body(void *state, struct bytes *input) {
     struct error err;
     if (check_size(query->sql.size + input->size, &err)) {
         reply_error(query->exchange, &err);
-    } else if (!budget_take(&query->http->sql_text, input->size, query->charged)) {
+    } else if (!quota_take(&query->http->sql_text, input->size, query->charged)) {
         reply_refusal(query->exchange, 429, "the memory for SQL text is all in use");
     } else {
         query->charged += input->size;

@@ -2,18 +2,18 @@
 #pragma once
 
 #include "net/exchange.h"
-#include "protocols/http/budget.h"
 #include "protocols/http/fields.h"
 #include "protocols/http/http.h"
+#include "protocols/http/quota.h"
 
 struct http {
     struct http_config config; /* with the defaults filled in */
     struct exchange_service exchanges;
     struct net_listener *listener;
-    struct pool *login_pool;      /* so that hashing delays neither writes nor queries */
-    struct budget large_messages; /* waited for, each message whole, so none is left half read */
-    struct budget small_messages, sql_text; /* charged as they arrive */
-    atomic_size_t logins, queries;          /* in flight */
+    struct pool *login_pool;     /* so that hashing delays neither writes nor queries */
+    struct quota large_messages; /* waited for, each message whole, so none is left half read */
+    struct quota small_messages, sql_text; /* charged as they arrive */
+    atomic_size_t logins, queries;         /* in flight */
     atomic_bool ready;
 };
 

@@ -32,12 +32,12 @@ struct upload {
     int64_t started_at;
     uint64_t received;
     struct intake intake;
-    size_t small_held, large_held; /* of the budgets; the second for the intake's block only */
+    size_t small_held, large_held; /* of the quotas; the second for the intake's block only */
     bool ended, closed;
 
-    struct budget_waiter waiter;
+    struct quota_waiter waiter;
     struct task granted;
-    bool waiting; /* in the budget's queue, or `granted` is on its way */
+    bool waiting; /* in the quota's queue, or `granted` is on its way */
     unsigned ticks;
     uint64_t received_at_check;
 
@@ -84,7 +84,7 @@ static void stage(struct task *task) {
     enum status status = staging_add(upload->staging, &upload->parcel, &upload->error);
     size_t block_size = upload->parcel.body_size;
     parcel_free(&upload->parcel);
-    budget_give(&upload->http->large_messages, block_size);
+    quota_give(&upload->http->large_messages, block_size);
     if (!status && upload->is_last) {
         status = staging_commit(upload->staging, &upload->rows,
                                 (struct completion){committed, upload}, &upload->error);
@@ -135,7 +135,7 @@ static void acknowledge(struct upload *upload) {
 static void came_back(struct task *task) {
     struct upload *upload = CONTAINER_OF(task, struct upload, task);
     upload->away = false;
-    budget_give(&upload->http->small_messages, upload->parcel_charge);
+    quota_give(&upload->http->small_messages, upload->parcel_charge);
     upload->small_held -= upload->parcel_charge;
     upload->parcel_charge = 0;
     if (upload->is_last) { /* committed or aborted, so this does not block */
@@ -160,10 +160,10 @@ static void came_back(struct task *task) {
 /* Called when the exchange closes, and again whenever something that was pending comes back. */
 static void wind_up(struct upload *upload) {
     struct http *http = upload->http;
-    if (upload->waiting && budget_stop_waiting(&http->large_messages, &upload->waiter))
+    if (upload->waiting && quota_stop_waiting(&http->large_messages, &upload->waiter))
         upload->waiting = false;
     parcel_free(&upload->intake.parcel);
-    budget_give(&http->large_messages, upload->large_held);
+    quota_give(&http->large_messages, upload->large_held);
     upload->large_held = 0;
     if (upload->away || upload->waiting)
         return;
@@ -171,7 +171,7 @@ static void wind_up(struct upload *upload) {
         send_away(upload, abort_staging);
         return;
     }
-    budget_give(&http->small_messages, upload->small_held);
+    quota_give(&http->small_messages, upload->small_held);
     exchange_release(upload->exchange);
     free(upload);
 }
@@ -205,7 +205,7 @@ static void memory_granted(void *context, const struct error *err) {
 
 static void request_block(struct upload *upload) {
     upload->waiter.size = upload->intake.wanted;
-    if (budget_take_or_wait(&upload->http->large_messages, &upload->waiter)) {
+    if (quota_take_or_wait(&upload->http->large_messages, &upload->waiter)) {
         start_block(upload);
         return;
     }
@@ -225,7 +225,7 @@ static void make_way(struct upload *upload) {
 
 /* False after pausing or refusing. */
 static bool charge(struct upload *upload, size_t size) {
-    if (size == 0 || budget_take(&upload->http->small_messages, size, upload->small_held)) {
+    if (size == 0 || quota_take(&upload->http->small_messages, size, upload->small_held)) {
         upload->small_held += size;
         return true;
     }
@@ -247,7 +247,7 @@ static void on_tick(void *state) {
     if (upload->intake.stage != INTAKE_LARGE || upload->ticks < PROGRESS_TICKS)
         return;
     if (upload->received - upload->received_at_check < LEAST_PROGRESS &&
-        budget_has_waiters(&upload->http->large_messages))
+        quota_has_waiters(&upload->http->large_messages))
         reply_refusal(upload->exchange, 429,
                       "the upload stalled inside a batch while others needed its memory");
     upload->ticks = 0;
