@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/fs_ops.h"
 #include "base/logging.h"
 #include "store/backend.h"
 
@@ -109,59 +110,56 @@ static enum status upload_finish(struct store_upload *base, struct error *err) {
     return status;
 }
 
-/* A folder can be opened like a file, but not read. */
-static bool is_file(struct fs *fs, const char *path) {
-    struct file *file = NULL;
-    struct error ignored;
-    uint8_t byte;
-    enum status status = file_open(fs, path, FILE_READ, &file, &ignored);
-    if (!status)
-        status = file_read(file, 0, &byte, 1, &ignored);
-    file_close(file);
-    return status == STATUS_OK || status == STATUS_CORRUPT; /* which an empty file gives */
-}
-
 static bool is_partial(const char *name) {
-    const char *suffix = strrchr(name, '.');
-    return name[0] == '.' && strcmp(suffix, PARTIAL_SUFFIX) == 0;
+    return name[0] == '.' && strcmp(strrchr(name, '.'), PARTIAL_SUFFIX) == 0;
 }
 
-/* Appends the keys of the objects, or else of the partial files, under the folder at `path`, which
- * ends in '/' and whose key starts `key_at` bytes in. */
-static enum status find_files(struct fs *fs, struct buffer *path, size_t key_at, bool partial,
-                              struct buffer *keys, struct error *err) {
-    struct buffer names = {0};
+struct search {
+    struct fs *fs;
+    bool for_partial;   /* rather than for objects */
+    struct buffer path; /* where it has got to */
+    size_t key_at;      /* in the path */
+    struct buffer *keys;
+};
+
+static enum status search_path(struct search *search, bool wanted, struct error *err) {
+    struct buffer names = {0}, *path = &search->path;
+    const char *text = buffer_string(path);
+    /* Not fs_list, whose status would not tell a file from a folder that cannot be read. */
+    int code = path->failed ? ENOMEM : search->fs->ops->list(search->fs, text, &names);
+    enum status status = buffer_check(&names, err);
+    if (code == ENOTDIR && wanted)
+        buffer_add(search->keys, text + search->key_at, path->size - search->key_at + 1);
+    else if (code != 0 && code != ENOTDIR && code != ENOENT)
+        status = error_errno(err, code, "listing %s", text);
+
     size_t folder_size = path->size;
-    const char *folder = buffer_string(path);
-    enum status status = path->failed ? error_no_memory(err) : fs_list(fs, folder, &names, err);
-    for (struct reader r = reader_of(buffer_bytes(&names)); !status && r.left > 0 && !r.failed;) {
+    for (struct reader r = reader_of(buffer_bytes(&names)); !status && r.left > 0;) {
         const char *name = read_string(&r);
-        if (name[0] == '.' && !is_partial(name))
-            continue;
         path->size = folder_size;
-        buffer_add_string(path, name);
-        if (name[0] != '.' && !is_file(fs, buffer_string(path))) {
-            buffer_add_byte(path, '/');
-            status = find_files(fs, path, key_at, partial, keys, err);
-        } else if (is_partial(name) == partial) {
-            buffer_add(keys, path->data + key_at, path->size - key_at);
-            buffer_add_byte(keys, 0);
-        }
+        buffer_printf(path, "/%s", name);
+        if (name[0] != '.' || is_partial(name))
+            status = search_path(search, is_partial(name) == search->for_partial, err);
     }
-    if (!status && (names.failed || path->failed || keys->failed))
-        status = error_no_memory(err);
     buffer_free(&names);
-    return status == STATUS_NOT_FOUND ? STATUS_OK : status;
+    return status;
 }
 
-static enum status find_under(struct store *store, const char *prefix, bool partial,
+/* Leaves out the slash that ends a prefix. */
+static void locate_plainly(const struct store *store, const char *key, struct buffer *out) {
+    folder_locate(store, key, out);
+    if (!out->failed && out->data[out->size - 1] == '/')
+        out->size--;
+}
+
+static enum status find_under(struct store *store, const char *prefix, bool for_partial,
                               struct buffer *keys, struct error *err) {
-    struct buffer path = {0};
-    folder_locate(store, prefix, &path);
-    enum status status =
-        find_files(folder_of(store)->fs, &path, path.size - strlen(prefix), partial, keys, err);
-    buffer_free(&path);
-    return status;
+    struct search search = {folder_of(store)->fs, for_partial, .keys = keys};
+    locate_plainly(store, prefix, &search.path);
+    search.key_at = search.path.size + 1 - strlen(prefix);
+    enum status status = search_path(&search, false, err);
+    buffer_free(&search.path);
+    return status ? status : buffer_check(keys, err);
 }
 
 static enum status folder_list(struct store *store, const char *prefix, struct buffer *keys,
@@ -171,9 +169,7 @@ static enum status folder_list(struct store *store, const char *prefix, struct b
 
 static enum status folder_remove(struct store *store, const char *key, struct error *err) {
     struct buffer path = {0};
-    folder_locate(store, key, &path);
-    if (!path.failed && path.data[path.size - 1] == '/')
-        path.size--;
+    locate_plainly(store, key, &path);
     const char *text = buffer_string(&path);
     enum status status =
         path.failed ? error_no_memory(err) : fs_remove(folder_of(store)->fs, text, err);

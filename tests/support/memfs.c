@@ -352,6 +352,8 @@ static int mem_list(struct fs *fs, const char *path, struct buffer *names) {
     int code = enter(m);
     if (code != 0 || (strcmp(path, "/") != 0 && !find(&m->names, path)))
         return leave(m, code ? code : ENOENT);
+    if (strcmp(path, "/") != 0 && !find(&m->names, path)->is_folder)
+        return leave(m, ENOTDIR);
     for (const struct name *name = m->names; name; name = name->next) {
         const char *inner = name_in(name->path, path);
         if (inner)
