@@ -1,0 +1,76 @@
+"""Runs the benchmarks: `make bench`, or `make bench BENCH_ARGS="encoder --workload blobs"`."""
+
+import argparse
+import os
+import platform
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+
+from . import encoder, ingest, latency, memory
+from .common import ROOT, BenchmarkError, Settings
+from .workloads import WORKLOADS
+
+BENCHMARKS = {
+    "ingest": ingest.run,
+    "encoder": encoder.run,
+    "latency": latency.run,
+    "memory": memory.run,
+}
+
+
+def positive(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return number
+
+
+def parse_arguments() -> tuple[list[str], Settings]:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="BENCHMARK", help=f"of {', '.join(BENCHMARKS)}; default all")
+    add("--workload", choices=WORKLOADS, default="events", help="targets apply to events")
+    add("--rows", type=positive, help="instead of each benchmark's own count")
+    add("--runs", type=positive, default=5, help="of ingest and encoder, for their medians")
+    add("--writes", type=positive, default=2000, help="of each kind, for latency")
+    add("--connections", type=positive, default=4)
+    add("--batches-per-request", type=positive, default=1)
+    add("--build", type=Path, default=ROOT / "build", help="the folder with the programs")
+    add("--scratch", type=Path, default=ROOT / "build", help="a folder on the disk to measure")
+    given = vars(parser.parse_args())
+    names = given.pop("names") or list(BENCHMARKS)
+    if unknown := set(names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
+    given["workload"] = WORKLOADS[given["workload"]]
+    given["scratch"] = given["scratch"].resolve()
+    return names, Settings(**given)
+
+
+def describe_machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    memory_size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return (
+        f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "
+        f"{memory_size / 2**30:.0f} GiB, load {os.getloadavg()[0]:.1f}"
+    )
+
+
+def main() -> None:
+    names, settings = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch data is removed
+    print(f"Workload {settings.workload.name}; DuckDB {duckdb.__version__}; {describe_machine()}")
+    print(f"Rates are medians of {settings.runs} runs, with the slowest and the fastest.")
+    try:
+        for name in names:
+            print()
+            BENCHMARKS[name](settings)
+    except (BenchmarkError, subprocess.CalledProcessError) as error:
+        sys.exit(f"bench: {error}")
+
+
+if __name__ == "__main__":
+    main()

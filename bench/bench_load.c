@@ -1,0 +1,263 @@
+/* bench_load PORT 1|2 CONNECTIONS ROUNDS PATH FILE...: posts each file ROUNDS times as an Arrow
+ * stream to a server on loopback, over HTTP/1.1 or HTTP/2, with BENCH_AUTHORIZATION as credentials.
+ *
+ * Bodies go from the page cache to the socket without a copy, so that the cores are left to the
+ * server. Any answer but 200 ends the program: a benchmark that lost a request measures nothing. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <llhttp.h>
+#include <netinet/tcp.h>
+#include <nghttp2/nghttp2.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+
+#define CONTENT_TYPE "application/vnd.apache.arrow.stream"
+
+enum {
+    MAX_CONNECTIONS = 64,
+    FRAME_HEADER_SIZE = 9,
+};
+
+struct plan {
+    uint16_t port;
+    bool http2;
+    const char *path, *authorization;
+    char **files;
+    size_t file_count, request_count;
+    atomic_size_t next_request;
+};
+
+struct client {
+    struct plan *plan;
+    int socket;
+    nghttp2_session *session;
+    /* The request in flight. */
+    int body;
+    off_t size, framed, sent;
+    long status;
+    bool answered;
+    struct buffer answer;
+};
+
+static void require(bool holds, const char *what, const char *why) {
+    if (!holds) {
+        fprintf(stderr, "bench_load: %s: %s\n", what, why);
+        _exit(1);
+    }
+}
+
+static void require_call(bool succeeded, const char *call) {
+    require(succeeded, call, succeeded ? "" : strerror(errno));
+}
+
+static void require_nghttp2(ssize_t result) {
+    require(result >= 0, "HTTP/2", nghttp2_strerror((int)result));
+}
+
+static void send_bytes(struct client *client, const void *data, size_t size, int flags) {
+    require_call(send(client->socket, data, size, flags) == (ssize_t)size, "send");
+}
+
+static void send_body(struct client *client, off_t size) {
+    for (off_t end = client->sent + size; client->sent < end;) {
+        size_t left = (size_t)(end - client->sent);
+        require_call(sendfile(client->socket, client->body, &client->sent, left) > 0, "sendfile");
+    }
+}
+
+static size_t receive(struct client *client, void *into, size_t room) {
+    ssize_t size = recv(client->socket, into, room, 0);
+    require_call(size >= 0, "recv");
+    require(size > 0, "recv", "the server closed the connection");
+    return (size_t)size;
+}
+
+static int on_http1_body(llhttp_t *parser, const char *data, size_t size) {
+    buffer_add(&((struct client *)parser->data)->answer, data, size);
+    return 0;
+}
+
+static int on_http1_end(llhttp_t *parser) {
+    struct client *client = parser->data;
+    client->status = parser->status_code;
+    client->answered = true;
+    return 0;
+}
+
+static void post_http1(struct client *client) {
+    struct buffer head = {0};
+    buffer_printf(&head,
+                  "POST %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: %s\r\n"
+                  "Content-Type: " CONTENT_TYPE "\r\nContent-Length: %lld\r\n\r\n",
+                  client->plan->path, client->plan->authorization, (long long)client->size);
+    require(!head.failed, "request", "out of memory");
+    send_bytes(client, head.data, head.size, MSG_MORE);
+    buffer_free(&head);
+    send_body(client, client->size);
+
+    llhttp_settings_t settings = {.on_body = on_http1_body, .on_message_complete = on_http1_end};
+    llhttp_t parser;
+    llhttp_init(&parser, HTTP_RESPONSE, &settings);
+    parser.data = client;
+    for (char input[4096]; !client->answered;) {
+        llhttp_errno_t result =
+            llhttp_execute(&parser, input, receive(client, input, sizeof input));
+        require(result == HPE_OK, "HTTP/1.1", llhttp_errno_name(result));
+    }
+}
+
+/* nghttp2 fixes these callbacks' parameters. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static ssize_t on_send(nghttp2_session *session, const uint8_t *data, size_t size, int flags,
+                       void *client) {
+    send_bytes(client, data, size, 0);
+    return (ssize_t)size;
+}
+
+static ssize_t on_frame_size(nghttp2_session *session, uint8_t type, int32_t stream,
+                             int32_t session_window, int32_t stream_window, uint32_t largest,
+                             void *client) {
+    return largest;
+}
+
+static ssize_t on_frame_wanted(nghttp2_session *session, int32_t stream, uint8_t *into, size_t room,
+                               uint32_t *flags, nghttp2_data_source *source, void *context) {
+    struct client *client = context;
+    off_t size = MIN((off_t)room, client->size - client->framed);
+    client->framed += size;
+    *flags =
+        NGHTTP2_DATA_FLAG_NO_COPY | (client->framed == client->size ? NGHTTP2_DATA_FLAG_EOF : 0);
+    return size;
+}
+
+static int on_send_frame(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *header,
+                         size_t size, nghttp2_data_source *source, void *client) {
+    send_bytes(client, header, FRAME_HEADER_SIZE, MSG_MORE);
+    send_body(client, (off_t)size);
+    return 0;
+}
+
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
+                     void *client) {
+    if (bytes_is(bytes_of(name, name_size), ":status"))
+        ((struct client *)client)->status = strtol((const char *)value, NULL, 10);
+    return 0;
+}
+
+static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream, const uint8_t *data,
+                   size_t size, void *client) {
+    buffer_add(&((struct client *)client)->answer, data, size);
+    return 0;
+}
+
+static int on_close(nghttp2_session *session, int32_t stream, uint32_t code, void *client) {
+    ((struct client *)client)->answered = true;
+    return 0;
+}
+
+#pragma GCC diagnostic pop
+
+static void start_http2(struct client *client) {
+    nghttp2_session_callbacks *callbacks = NULL;
+    require_nghttp2(nghttp2_session_callbacks_new(&callbacks));
+    nghttp2_session_callbacks_set_send_callback(callbacks, on_send);
+    nghttp2_session_callbacks_set_data_source_read_length_callback(callbacks, on_frame_size);
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, on_send_frame);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
+    require_nghttp2(nghttp2_session_client_new(&client->session, callbacks, client));
+    nghttp2_session_callbacks_del(callbacks);
+    require_nghttp2(nghttp2_submit_settings(client->session, NGHTTP2_FLAG_NONE, NULL, 0));
+}
+
+static nghttp2_nv header_of(const char *name, const char *value) {
+    return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value)};
+}
+
+static void post_http2(struct client *client) {
+    nghttp2_nv headers[] = {
+        header_of(":method", "POST"),
+        header_of(":scheme", "http"),
+        header_of(":authority", "localhost"),
+        header_of(":path", client->plan->path),
+        header_of("authorization", client->plan->authorization),
+        header_of("content-type", CONTENT_TYPE),
+    };
+    nghttp2_data_provider body = {.read_callback = on_frame_wanted};
+    require_nghttp2(
+        nghttp2_submit_request(client->session, NULL, headers, COUNT_OF(headers), &body, NULL));
+    for (uint8_t input[4096]; !client->answered;) {
+        require_nghttp2(nghttp2_session_send(client->session));
+        size_t size = receive(client, input, sizeof input);
+        require_nghttp2(nghttp2_session_mem_recv(client->session, input, size));
+    }
+}
+
+static void post(struct client *client, const char *file) {
+    *client = (struct client){client->plan, client->socket, client->session, open(file, O_RDONLY)};
+    require_call(client->body >= 0, file);
+    client->size = lseek(client->body, 0, SEEK_END);
+    if (client->plan->http2)
+        post_http2(client);
+    else
+        post_http1(client);
+    require(client->status == 200, "the server refused a request", buffer_string(&client->answer));
+    buffer_free(&client->answer);
+    close(client->body);
+}
+
+static void *run_connection(void *context) {
+    struct plan *plan = context;
+    struct client client = {.plan = plan, .socket = socket(AF_INET, SOCK_STREAM, 0)};
+    struct sockaddr_in server = {AF_INET, htons(plan->port), {htonl(INADDR_LOOPBACK)}};
+    require_call(client.socket >= 0 &&
+                     connect(client.socket, (struct sockaddr *)&server, sizeof server) == 0 &&
+                     setsockopt(client.socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) ==
+                         0,
+                 "connect");
+    if (plan->http2)
+        start_http2(&client);
+    for (size_t i; (i = atomic_fetch_add(&plan->next_request, 1)) < plan->request_count;)
+        post(&client, plan->files[i % plan->file_count]);
+    nghttp2_session_del(client.session);
+    close(client.socket);
+    return NULL;
+}
+
+int main(int argc, char **argv) {
+    const char *authorization = getenv("BENCH_AUTHORIZATION");
+    require(argc > 6 && authorization, "usage",
+            "BENCH_AUTHORIZATION=... bench_load PORT 1|2 CONNECTIONS ROUNDS PATH FILE...");
+    size_t connections = strtoul(argv[3], NULL, 10), file_count = (size_t)argc - 6;
+    require(connections >= 1 && connections <= MAX_CONNECTIONS, "CONNECTIONS", "give 1 to 64");
+    struct plan plan = {
+        .port = (uint16_t)strtoul(argv[1], NULL, 10),
+        .http2 = strcmp(argv[2], "2") == 0,
+        .path = argv[5],
+        .authorization = authorization,
+        .files = argv + 6,
+        .file_count = file_count,
+        .request_count = file_count * strtoul(argv[4], NULL, 10),
+    };
+    signal(SIGPIPE, SIG_IGN);
+    pthread_t threads[MAX_CONNECTIONS];
+    for (size_t i = 0; i < connections; i++) {
+        errno = pthread_create(&threads[i], NULL, run_connection, &plan);
+        require_call(errno == 0, "pthread_create");
+    }
+    for (size_t i = 0; i < connections; i++)
+        pthread_join(threads[i], NULL);
+    return 0;
+}

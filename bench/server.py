@@ -1,0 +1,145 @@
+"""A server with default settings and one empty stream, and the load that is put on it."""
+
+import base64
+import json
+import os
+import resource
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import psycopg
+import pyarrow as pa
+
+from .common import BenchmarkError, Settings, open_lake
+from .workloads import write_stream
+
+CATALOG = "bench__stream"
+PATIENCE = 120  # seconds, to start or stop
+
+
+@dataclass(frozen=True)
+class Server:
+    settings: Settings
+    pid: int
+    pg_port: int
+    http_port: int
+    password: str
+
+    @property
+    def authorization(self) -> str:
+        return "Basic " + base64.b64encode(f"admin:{self.password}".encode()).decode()
+
+    @property
+    def ingest_path(self) -> str:
+        return f"/v1/ingest/{CATALOG}/{self.settings.workload.name}"
+
+    def connect(self, database: str = CATALOG) -> psycopg.Connection:
+        return psycopg.connect(
+            host="127.0.0.1",
+            port=self.pg_port,
+            user="admin",
+            password=self.password,
+            dbname=database,
+            autocommit=True,
+        )
+
+    def lake(self) -> duckdb.DuckDBPyConnection:
+        with self.connect() as sql:
+            query = "SELECT metadata_path FROM weir_ducklakes() WHERE catalog_name = %s"
+            [(path,)] = sql.execute(query, [CATALOG]).fetchall()
+        return open_lake(path, "READ_ONLY")
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def peak_memory(self) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+@contextmanager
+def serve(settings: Settings) -> Iterator[Server]:
+    with settings.folder() as folder, (folder / "log").open("wb") as log:
+        data = folder / "data"
+        command = [settings.build / "weir", "serve", "--data-dir", data]
+        process = subprocess.Popen(
+            [*map(str, command), "--pg-port", "0", "--http-port", "0"],
+            env={name: value for name, value in os.environ.items() if not name.startswith("WEIR_")},
+            stdout=log,
+            stderr=log,
+        )
+        try:
+            deadline = time.monotonic() + PATIENCE
+            while not (data / "server.json").exists():
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise BenchmarkError(f"no server started:\n{(folder / 'log').read_text()}")
+                time.sleep(0.01)
+            ports = json.loads((data / "server.json").read_text())
+            password = (data / "admin.password").read_text().strip()
+            server = Server(settings, process.pid, ports["pg_port"], ports["http_port"], password)
+            with server.connect("weir") as sql:
+                sql.execute(f"CREATE DATABASE {CATALOG}")
+            with server.connect() as sql:
+                sql.execute(settings.workload.create_sql.encode())
+            yield server
+        finally:
+            process.terminate()
+            try:
+                process.wait(PATIENCE)
+            finally:
+                process.kill()
+
+
+def write_requests(settings: Settings, table: pa.Table, folder: Path) -> list[Path]:
+    """The table as request bodies."""
+    batches, step = table.to_batches(), settings.batches_per_request
+    bodies = [
+        write_stream(folder / f"{at}.arrows", table.schema, batches[at : at + step])
+        for at in range(0, len(batches), step)
+    ]
+    os.sync()
+    return bodies
+
+
+def describe_load(settings: Settings) -> str:
+    return (
+        f"default settings, syncs on; {settings.connections} connections, each request "
+        f"{settings.batches_per_request} Arrow batches of {settings.workload.batch_rows:,} rows"
+    )
+
+
+@dataclass(frozen=True)
+class Load:
+    seconds: float  # from before the first byte until FLUSH returns
+    server_cpu: float
+    generator_cpu: float
+
+
+def _children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def load_and_flush(server: Server, bodies: list[Path], http: int, rounds: int = 1) -> Load:
+    program = server.settings.build / "bench_load"
+    plan = [server.http_port, http, server.settings.connections, rounds, server.ingest_path]
+    with server.connect() as sql:
+        server_cpu, generator_cpu = server.cpu_seconds(), _children_cpu_seconds()
+        start = time.perf_counter()
+        subprocess.run(
+            [str(word) for word in (program, *plan, *bodies)],
+            env=os.environ | {"BENCH_AUTHORIZATION": server.authorization},
+            check=True,
+        )
+        sql.execute("FLUSH")
+        return Load(
+            time.perf_counter() - start,
+            server.cpu_seconds() - server_cpu,
+            _children_cpu_seconds() - generator_cpu,
+        )
