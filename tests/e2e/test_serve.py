@@ -1,5 +1,7 @@
 """`weir serve` as an operator meets it: settings, first start, refusals, signals, installing."""
 
+import base64
+import http.client
 import json
 import os
 import re
@@ -192,18 +194,22 @@ def test_a_stop_finishes_an_upload_in_flight_and_publishes_it(make_server):
         with socket.socket() as probe:
             return probe.connect_ex((server.host, server.http_port)) != 0
 
-    def halves():
-        yield body[:100]
+    upload = http.client.HTTPConnection(server.host, server.http_port, timeout=PATIENCE)
+    with closing(upload), closing(server.connect()):  # an idle session must not hold up the stop
+        credentials = base64.b64encode(f"{server.user}:{server.password}".encode()).decode()
+        headers = {
+            "Authorization": f"Basic {credentials}",
+            "Content-Type": ARROW_STREAM,
+            "Content-Length": len(body),
+            "Expect": "100-continue",
+        }
+        upload.request("POST", "/v1/ingest/admin__stream/t", headers=headers)
+        assert upload.sock.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 100"  # now it is in flight
         os.kill(server.pid, signal.SIGTERM)
         wait_until(refuses_connections)
-        yield body[100:]
-
-    with server.http() as client, closing(server.connect()):  # an idle session delays nothing
-        assert client.get("/readyz").status_code == 200
-        headers = {"Content-Type": ARROW_STREAM}
-        response = client.post("/v1/ingest/admin__stream/t", content=halves(), headers=headers)
-        assert response.json() == {"rows": 1000}
-        assert server.wait() == 0
+        upload.send(body)
+        assert json.load(upload.getresponse()) == {"rows": 1000}
+    assert server.wait() == 0
     assert not (server.data_dir / "server.json").exists()
     with open_lake(metadata) as lake:
         assert lake.execute("SELECT count(*), sum(n) FROM t").fetchall() == [(1000, 499500)]
