@@ -77,3 +77,5 @@ void rig_check(struct rig *rig);
 
 /* The value of a metric, by its name and labels. */
 int64_t rig_metric(const char *name);
+
+#define RIG_TEST(test) cmocka_unit_test_setup_teardown(test, rig_set_up, rig_tear_down)
