@@ -29,6 +29,7 @@ struct catalog {
     int64_t snapshot;
     struct catalog_stream *streams;
     size_t stream_count;
+    struct log_position position; /* of our last checkpoint */
     int64_t tidied_snapshot;
     uint64_t untidy_rows;
 };
@@ -381,7 +382,8 @@ static enum status add_offers(struct catalog *c, struct catalog_offer *offers, s
         enum status status = file ? add_files(m, offer, file, err) : STATUS_OK;
         if (status == STATUS_OK)
             continue;
-        *rejected = status != STATUS_CONFLICT && status != STATUS_NO_MEMORY && metadata_works(m);
+        /* Even if the engine broke, since a file that breaks it must not stop the other streams. */
+        *rejected = status != STATUS_CONFLICT;
         if (*rejected) {
             offer->outcome = OFFER_REJECTED;
             offer->error = *err;
@@ -417,8 +419,26 @@ static enum status add_checkpoint(struct metadata *m, const struct receipt_check
     return metadata_runf(m, err, "'))");
 }
 
-static void record_commit(struct catalog *c, struct catalog_offer *offers, size_t count) {
+/* An empty commit would only get in the way of other writers. */
+static bool has_news(const struct catalog *c, const struct catalog_offer *offers, size_t count,
+                     const struct receipt_checkpoint *checkpoint) {
+    for (size_t i = 0; i < count; i++)
+        if (offers[i].outcome == OFFER_UNKNOWN)
+            return true;
+    return checkpoint->stored.size > 0 || log_position_before(c->position, checkpoint->position);
+}
+
+static enum status commit_offers(struct catalog *c, struct catalog_offer *offers, size_t count,
+                                 const struct receipt_checkpoint *checkpoint, struct error *err) {
+    enum status status = add_progress(&c->metadata, offers, count, err);
+    if (status == STATUS_OK)
+        status = add_checkpoint(&c->metadata, checkpoint, err);
+    if (status == STATUS_OK)
+        status = metadata_runf(&c->metadata, err, "COMMIT");
+    if (status != STATUS_OK)
+        return status;
     c->snapshot++;
+    c->position = checkpoint->position;
     for (struct catalog_offer *offer = offers; offer < offers + count; offer++) {
         if (offer->outcome != OFFER_UNKNOWN)
             continue;
@@ -426,11 +446,11 @@ static void record_commit(struct catalog *c, struct catalog_offer *offers, size_
         offer->held = find_stream(c, offer->table->id)->progress = offer->last->end;
         c->untidy_rows++;
     }
+    return STATUS_OK;
 }
 
 enum status catalog_publish(struct catalog *c, struct catalog_offer *offers, size_t count,
                             const struct receipt_checkpoint *checkpoint, struct error *err) {
-    struct metadata *m = &c->metadata;
     enum status status = STATUS_OK;
     pthread_mutex_lock(&c->mutex);
     /* A failed statement spoils its transaction, so a rejection starts a new one for the rest. */
@@ -439,17 +459,12 @@ enum status catalog_publish(struct catalog *c, struct catalog_offer *offers, siz
         status = begin(c, err);
         if (status == STATUS_OK)
             status = add_offers(c, offers, count, &rejected, err);
-        if (status == STATUS_OK)
-            status = add_progress(m, offers, count, err);
-        if (status == STATUS_OK)
-            status = add_checkpoint(m, checkpoint, err);
-        if (status == STATUS_OK)
-            status = metadata_runf(m, err, "COMMIT");
-        if (status != STATUS_OK)
-            metadata_rollback(m);
+        bool committing = status == STATUS_OK && has_news(c, offers, count, checkpoint);
+        if (committing)
+            status = commit_offers(c, offers, count, checkpoint, err);
+        if (!committing || status != STATUS_OK)
+            metadata_rollback(&c->metadata);
     }
-    if (status == STATUS_OK)
-        record_commit(c, offers, count);
     pthread_mutex_unlock(&c->mutex);
     return status;
 }

@@ -128,7 +128,7 @@ static void run_regardless(struct metadata *m, const char *verb, const char *nam
 }
 
 void metadata_disconnect(struct metadata *m) {
-    if (m->connection) {
+    if (metadata_works(m)) {
         run_regardless(m, "DETACH DATABASE IF EXISTS", m->lake);
         /* A failed ATTACH leaves this one behind. */
         run_regardless(m, "DETACH DATABASE IF EXISTS", m->tables);

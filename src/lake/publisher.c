@@ -107,6 +107,8 @@ static enum status publish(struct publisher *p, struct commit *c, struct log_pos
         metric_observe(&commit_time, clock_steady() - start);
         receipts_mark_saved(p->receipts, &c->checkpoint);
     }
+    if (status == STATUS_DISK_FULL)
+        log_service_make_room(p->context.shared->config.logs);
     size_t moved = 0;
     for (size_t i = 0; i < c->count; i++)
         if (c->offers[i].held.next_offset > 0)
@@ -509,6 +511,7 @@ void publisher_remove(struct publisher *p, uint64_t table) {
         for (size_t i = 0; i < flush->need_count; i++)
             if (flush->needs[i].stream == s)
                 flush->needs[i].stream = NULL;
+    p->commit_wanted = true; /* the log frees the dropped rows' segments only at a checkpoint */
     wake(p);
     pthread_mutex_unlock(&p->context.mutex);
     stream_destroy(s);

@@ -178,7 +178,10 @@ static void rewind_stream(struct stream *s) {
     s->open = NULL;
     s->planned_mid_commit = s->wants_commit_end = false;
     s->rewinding = s->rewind_finished = false;
+    bool disk_full = s->last_error.status == STATUS_DISK_FULL;
     pthread_mutex_unlock(&s->context->mutex);
+    if (disk_full)
+        log_service_make_room(s->context->shared->config.logs);
     for (struct part *next; doomed; doomed = next) {
         next = next_part(doomed);
         data_file_remove(&doomed->file);
