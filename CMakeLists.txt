@@ -24,7 +24,6 @@ endif()
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib/weir")
 
 # Assertions stay on in every build, and there is no -march: SIMD is chosen at run time.
 if(NOT WEIR_SANITIZE)
@@ -111,6 +110,11 @@ file(GLOB main_source CONFIGURE_DEPENDS src/app/main.c)
 if(main_source)
   add_executable(weir ${main_source})
   target_link_libraries(weir PRIVATE weir_core)
+  # One library path serves before and after installing. CMake's way, a path that it rewrites, pads
+  # it with an empty entry, which makes the loader search the working directory.
+  set_target_properties(weir PROPERTIES
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../lib/weir;$ORIGIN")
+  file(CREATE_LINK "${deps}/duckdb/lib/libduckdb.so" "${PROJECT_BINARY_DIR}/libduckdb.so" SYMBOLIC)
   install(TARGETS weir DESTINATION bin)
   install(PROGRAMS "${deps}/duckdb/lib/libduckdb.so" DESTINATION lib/weir)
   install(DIRECTORY "${deps}/duckdb/extensions/" DESTINATION lib/weir

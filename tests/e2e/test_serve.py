@@ -146,6 +146,13 @@ def test_control_state_from_a_newer_weir_is_refused(make_server):
     assert "upgrade Weir" in server.start_refused()
 
 
+def test_storage_cannot_change_under_existing_catalogs(make_server, tmp_path):
+    server = make_server()
+    server.stop()
+    server.flags += ["--storage", tmp_path / "elsewhere"]
+    assert str(server.data_dir / "lake") in server.start_refused()
+
+
 @pytest.mark.parametrize("storage", [".", "..", "tmp/lake", "users"])
 def test_storage_may_not_overlap_private_files(make_server, storage):
     server = make_server(start=False)
