@@ -167,6 +167,11 @@ static bool opens(const struct type *type, uint8_t c) {
     return type_layout(type->id) == LAYOUT_LIST && (c == '{' || c == '[');
 }
 
+bool text_opens(const struct type *type, struct bytes text) {
+    text = bytes_trim(text);
+    return text.size > 0 && opens(type, text.data[0]);
+}
+
 static enum status parse_nested(struct parser *p, struct builder *out, struct error *err) {
     uint8_t opener = (uint8_t)read_le(&p->input, 1);
     size_t first = out->children[0].length;

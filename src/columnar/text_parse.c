@@ -142,11 +142,6 @@ static enum status parse_string(struct builder *out, struct bytes text) {
     return STATUS_OK;
 }
 
-static bool starts_nested(struct bytes text) {
-    text = bytes_trim(text);
-    return text.size > 0 && (text.data[0] == '[' || text.data[0] == '{' || text.data[0] == '(');
-}
-
 enum status text_parse(struct builder *out, struct bytes text, struct error *err) {
     enum layout layout = type_layout(out->type->id);
     enum status status = STATUS_BAD_VALUE;
@@ -154,7 +149,7 @@ enum status text_parse(struct builder *out, struct bytes text, struct error *err
         status = parse_fixed(out, text);
     else if (layout == LAYOUT_STRING)
         status = parse_string(out, text);
-    else if (layout != LAYOUT_NONE && starts_nested(text))
+    else if (text_opens(out->type, text))
         return text_parse_literal(out, text, err);
     if (!status)
         return STATUS_OK;

@@ -125,6 +125,8 @@ static const struct spelling spellings[] = {
     {"LIST<INTEGER>", "[1,,2]", BAD},
     {"LIST<INTEGER>", "[1.5]", INEXACT},
     {"LIST<INTEGER>", "null", BAD},
+    {"LIST<INTEGER>", "(1)", BAD},
+    {"LIST<LIST<INTEGER>>", "[(1)]", BAD},
     {"LIST<LIST<INTEGER>>", "{{1},{}}", "[[1],[]]"},
     {"LIST<VARCHAR>", "[a b, 'it\\'s', \"\\u00e9\", 'NULL', NULL]",
      "[\"a b\",\"it's\",\"é\",\"NULL\",null]"},
