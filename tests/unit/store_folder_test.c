@@ -132,6 +132,39 @@ static void failed_allocations_leave_nothing(void **state) {
     }
 }
 
+static void assert_mixed_writes_survive(struct fs *fs, struct store *store) {
+    static const size_t sizes[] = {4, 9 * MIB + 1, 4091, MIB, 100, 2 * MIB};
+    struct buffer expected = {0}, stored = {0}, path = {0};
+    struct store_upload *upload = NULL;
+    assert_int_equal(store_upload_begin(store, KEY, &upload, &err), STATUS_OK);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        uint8_t *data = buffer_reserve(&expected, sizes[i]);
+        for (size_t k = 0; k < sizes[i]; k++)
+            data[k] = (uint8_t)(expected.size++ % 251);
+        struct iovec parts[] = {{data, 3}, {data + 3, 0}, {data + 3, sizes[i] - 3}};
+        assert_int_equal(store_upload_write(upload, parts, COUNT_OF(parts), &err), STATUS_OK);
+    }
+    assert_int_equal(store_upload_finish(upload, &err), STATUS_OK);
+    store_upload_destroy(upload);
+    store_locate(store, KEY, &path);
+    assert_int_equal(fs_load(fs, buffer_string(&path), &stored, &err), STATUS_OK);
+    assert_true(bytes_equal(buffer_bytes(&stored), buffer_bytes(&expected)));
+    buffer_free(&expected);
+    buffer_free(&stored);
+    buffer_free(&path);
+}
+
+/* On a real disk, and on one that insists on the alignment of direct writes. */
+static void large_and_small_writes_mix(void **state) {
+    assert_mixed_writes_survive(fs_system(), ((struct scratch *)*state)->store);
+    struct memfs *disk = memfs_create();
+    struct store *store = NULL;
+    assert_int_equal(store_open(ROOT, memfs_fs(disk), &store, &err), STATUS_OK);
+    assert_mixed_writes_survive(memfs_fs(disk), store);
+    store_close(store);
+    memfs_destroy(disk);
+}
+
 /* Returns whether the upload met the fault. */
 static bool upload_and_crash(long countdown, bool lasting, uint64_t seed) {
     struct memfs *disk = memfs_create();
@@ -173,6 +206,7 @@ int main(void) {
         SCRATCH_TEST(an_object_appears_only_when_finished),
         SCRATCH_TEST(bad_keys_and_urls_are_refused),
         SCRATCH_TEST(failed_allocations_leave_nothing),
+        SCRATCH_TEST(large_and_small_writes_mix),
         cmocka_unit_test(a_fault_or_power_cut_leaves_a_whole_object_or_none),
     };
     logging_configure(LOGGING_ERROR, false); /* failed clean-ups are warned of */
