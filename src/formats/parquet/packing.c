@@ -86,34 +86,41 @@ static void hybrid_pack(struct buffer *out, const uint32_t *values, size_t count
     pq_pack(out, values, count, width);
 }
 
-static bool group_repeats(const uint32_t *values, uint32_t value) {
-    if (values[GROUP - 1] != value)
-        return false;
-    uint32_t differences = 0;
-    for (size_t i = 0; i < GROUP; i++)
-        differences |= values[i] ^ value;
+/* `count` is a multiple of eight. Nothing branches on the values, which would often be
+ * mispredicted. */
+PQ_INLINE bool all_equal(const uint32_t *values, size_t count) {
+    uint64_t pair = values[0] * UINT64_C(0x100000001), differences = 0;
+    for (size_t i = 0; i < count; i += 2) {
+        uint64_t next;
+        memcpy(&next, values + i, sizeof next);
+        differences |= next ^ pair;
+    }
     return differences == 0;
 }
 
-/* Only repeats that cover a whole group are looked for: shorter ones are left to the compressor. */
-void pq_hybrid(struct buffer *out, const uint32_t *values, size_t count, unsigned width) {
-    size_t written = 0, at = 0;
-    while (at + GROUP <= count) {
-        uint32_t value = values[at];
-        size_t end = at;
-        while (end + GROUP <= count && group_repeats(values + end, value))
-            end += GROUP;
-        if (end == at) {
-            at += GROUP;
-            continue;
+PQ_INLINE void hybrid(struct buffer *out, const uint32_t *values, size_t count, unsigned width,
+                      size_t shortest_repeat) {
+    size_t written = 0;
+    for (size_t at = 0; at + shortest_repeat <= count;) {
+        size_t end = at + shortest_repeat;
+        if (all_equal(values + at, shortest_repeat)) {
+            while (end < count && values[end] == values[at])
+                end++;
+            hybrid_pack(out, values + written, at - written, width);
+            pq_hybrid_repeat(out, values[at], end - at, width);
+            written = end;
         }
-        while (end < count && values[end] == value)
-            end++;
-        hybrid_pack(out, values + written, at - written, width);
-        pq_hybrid_repeat(out, value, end - at, width);
-        written = at = end;
+        at = end;
     }
     hybrid_pack(out, values + written, count - written, width);
+}
+
+/* A repeat costs about three bytes, so narrow values need a longer one to gain by it. */
+void pq_hybrid(struct buffer *out, const uint32_t *values, size_t count, unsigned width) {
+    if (width < 5)
+        hybrid(out, values, count, width, 32);
+    else
+        hybrid(out, values, count, width, 8);
 }
 
 void pq_hybrid_bitmap(struct buffer *out, const uint8_t *bits, size_t start, size_t count) {
