@@ -22,7 +22,7 @@ from raw_http import Http1, Http2, metric
 CATALOG = "http__stream"
 ENDLESS = "SELECT count(*) FROM range(1000000000000000) WHERE hash(range) = 0"
 # It fails further on than the engine reads ahead.
-LATE = b"SELECT if(range < 150000, range + 1000000000, error('too late')) FROM range(200000)"
+LATE = b"SELECT if(range < 150000, 'twelve bytes', error('too late')) FROM range(200000)"
 FORMATS = ["application/json", "application/x-ndjson", "text/csv", ARROW_STREAM]
 _table_numbers = itertools.count(1)
 
