@@ -171,7 +171,7 @@ static enum status read_bind(struct reader *r, struct bind *bind, struct error *
 /* Leaves *out NULL where the declarations say it all, since inferring takes planning. */
 static enum status infer(const struct prepared *prepared, size_t supplied, struct schema **out,
                          struct error *err) {
-    bool open = supplied != prepared->declared_count;
+    bool open = supplied == 0 || supplied != prepared->declared_count;
     for (size_t i = 0; i < prepared->declared_count; i++)
         open |= pg_parameter_is_open(prepared->declared[i]);
     return open ? statement_describe(prepared->statement, out, NULL, err) : STATUS_OK;
