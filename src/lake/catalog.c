@@ -153,7 +153,7 @@ static enum status make_change(struct catalog *c, struct change *change, struct 
             status = change->apply(c, change, &done, err);
         bool committing = status == STATUS_OK && !done;
         if (committing)
-            status = metadata_runf(&c->metadata, err, "COMMIT");
+            status = metadata_commit(&c->metadata, err);
         else
             metadata_rollback(&c->metadata);
         if (status == STATUS_CONFLICT && clock_steady() < deadline)
@@ -190,7 +190,7 @@ static enum status create_own_tables(struct metadata *m, struct error *err) {
                           " (epoch BIGINT, sequence BIGINT, newest_time BIGINT, receipts BLOB)",
                           m->lake);
     if (status == STATUS_OK)
-        return metadata_runf(m, err, "COMMIT");
+        return metadata_commit(m, err);
     metadata_rollback(m);
     return status;
 }
@@ -434,7 +434,7 @@ static enum status commit_offers(struct catalog *c, struct catalog_offer *offers
     if (status == STATUS_OK)
         status = add_checkpoint(&c->metadata, checkpoint, err);
     if (status == STATUS_OK)
-        status = metadata_runf(&c->metadata, err, "COMMIT");
+        status = metadata_commit(&c->metadata, err);
     if (status != STATUS_OK)
         return status;
     c->snapshot++;

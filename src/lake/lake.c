@@ -343,7 +343,7 @@ enum status lake_open(struct lake_service *service, const char *id, const char *
         status = recover(lake, err);
     if (status != STATUS_OK) {
         lake_release(lake);
-        return error_prefix(err, "opening catalog \"%s\"", name);
+        return status;
     }
     *out = lake;
     return STATUS_OK;

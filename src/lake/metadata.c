@@ -18,6 +18,11 @@ METRIC(rebuilds, METRIC_COUNTER, "weir_publish_engine_rebuilds_total",
     ATTACH_SETTINGS_SQL "; SET GLOBAL ducklake_max_retry_count = 0; " \
                         "SET GLOBAL catalog_error_max_schemas = 0"
 
+/* DuckLake keeps the memory of each transaction that failed to commit until it is detached. */
+enum {
+    MAX_FAILED_COMMITS = 16
+};
+
 struct metadata_engine {
     struct engine *engine;
     atomic_uint references;
@@ -101,9 +106,10 @@ bool metadata_works(const struct metadata *m) {
 }
 
 enum status metadata_connect(struct metadata *m, bool create, struct error *err) {
-    if (metadata_works(m))
+    if (metadata_works(m) && m->failed_commits < MAX_FAILED_COMMITS)
         return STATUS_OK;
     metadata_disconnect(m);
+    m->failed_commits = 0;
     unsigned number = atomic_fetch_add(&m->host->attachments, 1);
     snprintf(m->lake, sizeof m->lake, "lake_%u", number);
     snprintf(m->tables, sizeof m->tables, "metadata_%u", number);
@@ -146,17 +152,24 @@ void metadata_rollback(struct metadata *m) {
         run_regardless(m, "ROLLBACK", "");
 }
 
-/* DuckLake wraps the cause of a failed commit in advice about retries, and SQLite's errors reach us
- * only as text. */
+/* DuckLake advises settings that our users cannot reach, and SQLite's errors arrive as text. */
 static enum status explain(struct error *err) {
     if (strstr(err->message, "database is locked") ||
         strstr(err->message, "UNIQUE constraint failed: ducklake_"))
         return error_set(err, STATUS_CONFLICT, "another writer is using the catalog's metadata");
     if (strstr(err->message, "database or disk is full"))
         return error_set(err, STATUS_DISK_FULL, "the disk that holds the metadata is full");
+    struct error whole = *err;
+    const char *recorded = strstr(whole.message, "existing data path in the catalog \"");
+    if (recorded) {
+        recorded = strchr(recorded, '"') + 1;
+        return error_set(err, STATUS_INVALID,
+                         "its files are recorded under %.*s: move them back there, and start with "
+                         "the --storage or --data-dir that they were written with",
+                         (int)strcspn(recorded, "\""), recorded);
+    }
     if (!strstr(err->message, "ducklake_max_retry_count"))
         return error_status(err);
-    struct error whole = *err;
     const char *advice_end = strstr(whole.message, ";\"\n");
     return error_set(err, STATUS_IO, "committing to the lake: %s",
                      advice_end ? advice_end + 3 : whole.message);
@@ -175,6 +188,12 @@ enum status metadata_run(struct metadata *m, struct error *err) {
     struct batch *answer = NULL;
     enum status status = metadata_query(m, &answer, err);
     batch_release(answer);
+    return status;
+}
+
+enum status metadata_commit(struct metadata *m, struct error *err) {
+    enum status status = metadata_runf(m, err, "COMMIT");
+    m->failed_commits += status != STATUS_OK;
     return status;
 }
 

@@ -22,6 +22,7 @@ struct metadata {
     struct buffer sql; /* the next statement */
     struct metadata_engine *engine;
     struct engine_connection *connection;
+    unsigned failed_commits; /* since it was attached */
 };
 
 /* Whether the lake is attached, to an engine that no fatal error has disabled. */
@@ -36,6 +37,7 @@ MUST_CHECK enum status metadata_run(struct metadata *m, struct error *err);
 MUST_CHECK enum status metadata_query(struct metadata *m, struct batch **out, struct error *err);
 /* For a result of one BIGINT. */
 MUST_CHECK enum status metadata_query_number(struct metadata *m, int64_t *out, struct error *err);
+MUST_CHECK enum status metadata_commit(struct metadata *m, struct error *err);
 /* Ends the transaction, if there is one. */
 void metadata_rollback(struct metadata *m);
 

@@ -15,8 +15,8 @@ METRIC(commit_failures, METRIC_COUNTER, "weir_publish_commit_failures_total",
 
 /* The log's news is looked at this often at most, however many commits it makes. */
 #define NEWS_DELAY (4 * MICROS_PER_MILLI)
-/* Finished files wait this long for the other streams of their round. */
-#define STRAGGLER_WAIT MICROS_PER_SECOND
+/* Finished files wait this long for the rest of their round, unless the log wants space. */
+#define STRAGGLER_WAIT (30 * MICROS_PER_SECOND)
 /* While the log wants space, which another catalog may be holding, rounds are this far apart. */
 #define PRESSURE_INTERVAL (100 * MICROS_PER_MILLI)
 #define RETRY_LEAST (10 * MICROS_PER_MILLI)
@@ -244,8 +244,8 @@ static void plan_commit(struct publisher *p, struct pass *pass, bool round_over)
         return;
     if (!p->ready_since)
         p->ready_since = pass->now;
-    if ((round_over || reached(pass, p->ready_since + STRAGGLER_WAIT)) &&
-        reached(pass, p->failed.retry_at)) {
+    int64_t wait = log_wants_space(p->context.log) ? PRESSURE_INTERVAL : STRAGGLER_WAIT;
+    if ((round_over || reached(pass, p->ready_since + wait)) && reached(pass, p->failed.retry_at)) {
         p->committing = true;
         pool_submit(p->context.shared->committers, &p->committer);
     }

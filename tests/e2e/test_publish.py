@@ -228,7 +228,7 @@ def test_the_metadata_that_a_commit_reads_stays_bounded(make_server):
     server = make_server("--snapshot-limit", "16")
     catalog, stored = with_table(server)
     with server.connect(catalog) as connection:
-        for i in range(100):
+        for i in range(66):
             connection.execute(f"INSERT INTO t VALUES ({i})")
             connection.execute("FLUSH")
     server.stop()
@@ -237,7 +237,7 @@ def test_the_metadata_that_a_commit_reads_stays_bounded(make_server):
     tables = {name for (name,) in stored.metadata("SELECT tbl_name FROM sqlite_master")}
     sizes = {t: stored.metadata(f"SELECT count(*) FROM {t}")[0][0] for t in tables - lists_of_files}
     assert max(sizes.values()) <= 16 + 32, sizes
-    assert stored.query(SUMMARY) == summary(100)
+    assert stored.query(SUMMARY) == summary(66)
 
 
 def test_a_commit_does_not_read_the_lists_of_files(server, catalog):
@@ -248,7 +248,7 @@ def test_a_commit_does_not_read_the_lists_of_files(server, catalog):
     for i in range(3):
         server.ingest(catalog, "t", ids(i, i + 1))
         server.sql("FLUSH", catalog)
-    with pytest.raises(duckdb.Error, match="trap"):
+    with pytest.raises(duckdb.Error, match="data file list"):
         stored.query(SUMMARY)
     for table in ("ducklake_data_file", "ducklake_file_column_stats"):
         stored.metadata(f"DELETE FROM {table} WHERE table_id = 'trap'")

@@ -123,7 +123,10 @@ static void a_commit_after_another_writers_fails_as_a_conflict(void **state) {
     assert_int_equal(
         catalog_publish(catalog, NULL, 0, &(struct receipt_checkpoint){.position = {0, 1}}, &err),
         STATUS_OK);
-    assert_int_equal(metadata_runf(&outside, &err, "COMMIT"), STATUS_CONFLICT);
+    assert_int_equal(metadata_commit(&outside, &err), STATUS_CONFLICT);
+    /* Only detaching frees the failed transaction, and the engine will be too broken for that. */
+    metadata_disconnect(&outside);
+    assert_int_equal(metadata_connect(&outside, false, &err), STATUS_OK);
 }
 
 /* synchronous = FULL; with NORMAL, a commit in WAL mode is not synced. */
