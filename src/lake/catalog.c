@@ -189,6 +189,12 @@ static enum status create_own_tables(struct metadata *m, struct error *err) {
                           "CREATE TABLE IF NOT EXISTS %s." CHECKPOINTS
                           " (epoch BIGINT, sequence BIGINT, newest_time BIGINT, receipts BLOB)",
                           m->lake);
+    /* DuckLake keeps a column's least and greatest values whole, where every transaction reads
+     * them. These two lie on either side of any receipts, which may take a megabyte. */
+    if (status == STATUS_OK)
+        status = metadata_runf(
+            m, err, "INSERT INTO %s." CHECKPOINTS " VALUES (0, 0, NULL, ''), (0, 0, NULL, '~')",
+            m->lake);
     if (status == STATUS_OK)
         return metadata_commit(m, err);
     metadata_rollback(m);

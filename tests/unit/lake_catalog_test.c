@@ -169,6 +169,9 @@ static void tidying_keeps_only_what_is_needed(void **state) {
     assert_int_equal(number_from("SELECT count(*) FROM %s.ducklake_snapshot", outside.tables), 8);
     assert_int_equal(number_from("SELECT next_offset FROM %s._weir.progress", outside.lake), 30);
     assert_int_equal(number_from("SELECT count(*) FROM %s.numbers", outside.lake), 30);
+    assert_true(number_from("SELECT max(length(min_value || max_value))"
+                            " FROM %s.ducklake_table_column_stats WHERE min_value NOT LIKE '20%%'",
+                            outside.tables) < RECEIPT_KEY_SIZE);
     struct log_position position;
     assert_succeeds(catalog_load_receipts(catalog, receipts, 0, &position, &err));
     assert_int_equal(position.sequence, 32);
