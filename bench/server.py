@@ -109,8 +109,8 @@ def write_requests(settings: Settings, table: pa.Table, folder: Path) -> list[Pa
 
 def describe_load(settings: Settings) -> str:
     return (
-        f"default settings, syncs on; {settings.connections} connections, each request "
-        f"{settings.batches_per_request} Arrow batches of {settings.workload.batch_rows:,} rows"
+        f"default settings, syncs on; {settings.connections} connections, "
+        f"requests of {settings.batches_per_request} x {settings.workload.batch_rows:,} Arrow rows"
     )
 
 

@@ -144,7 +144,19 @@ def test_each_encoding_is_chosen_where_it_suits(tmp_path, batch_rows):
     assert chunks["consecutive"].total_compressed_size < rows / 100
     assert chunks["long_runs"].total_compressed_size < rows / 100
     assert chunks["noise"].total_compressed_size < rows * 8.01
-    assert chunks["unique"].total_compressed_size < 0.6 * chunks["unique"].total_uncompressed_size
+    for name in ("unique", "overflowing"):
+        assert chunks[name].total_compressed_size < 0.6 * chunks[name].total_uncompressed_size
+
+
+def test_wide_tables_bound_their_dictionaries(tmp_path):
+    rows = 3 * 8192
+    values = np.random.default_rng(4).integers(3000, size=rows) / 8
+    table = pa.table({f"c{i}": values for i in range(80)})
+    path = encode(table, tmp_path / "t.parquet", 8192)
+    assert_everyone_reads_quickly(path, table)
+    first, *_, last = chunks_of(path).values()
+    assert last.has_dictionary_page  # but for one page only
+    assert last.total_uncompressed_size > 2 * first.total_uncompressed_size
 
 
 def test_values_larger_than_a_page(tmp_path):

@@ -11,6 +11,9 @@ enum {
     CHUNKS_AFTER_GIVING_UP = 3,
 };
 
+/* Hash tables are sparse, so those of a wide table could far outweigh its rows. */
+#define MAX_DICTIONARY_OVERHEAD (32 * MIB)
+
 void pq_workspace_free(struct pq_workspace *workspace) {
     parquet_row_group_destroy(workspace->group);
     pq_shredder_free(&workspace->shredder);
@@ -72,10 +75,16 @@ static bool encode_indices(struct pq_column *column, struct pq_workspace *worksp
                            const struct pq_values *values) {
     struct buffer *body = &workspace->writer.body;
     uint32_t *indices = (void *)buffer_reserve(&workspace->integers, values->count * 4);
+    size_t others = workspace->dictionary_overhead - pq_dictionary_overhead(&column->dictionary);
     enum pq_lookup result = indices ? look_up(column, values, indices) : PQ_LOOKUP_NO_MEMORY;
+    if (result != PQ_LOOKUP_DONE ||
+        others + pq_dictionary_overhead(&column->dictionary) > MAX_DICTIONARY_OVERHEAD)
+        pq_dictionary_close(&column->dictionary);
+    workspace->dictionary_overhead = others + pq_dictionary_overhead(&column->dictionary);
     if (result != PQ_LOOKUP_DONE) {
         body->failed |= result == PQ_LOOKUP_NO_MEMORY;
-        column->dictionary_open = false;
+        if (column->entries_used == 0)
+            pq_dictionary_free(&column->dictionary);
         column->chunks_without_dictionary = CHUNKS_AFTER_GIVING_UP;
         return false;
     }
@@ -129,7 +138,6 @@ static void start_chunk(struct pq_column *column, struct pq_workspace *workspace
     column->dictionary.limit =
         entries_that_pay(column->leaf, values, is_whole_chunk, &workspace->integers);
     column->dictionary.holds_blobs = column->leaf->type->id == TYPE_BLOB;
-    column->dictionary_open = column->dictionary.limit > 0;
 }
 
 enum status pq_column_add(struct pq_column *column, struct pq_workspace *workspace,
@@ -145,7 +153,7 @@ enum status pq_column_add(struct pq_column *column, struct pq_workspace *workspa
     if (values.count > 0) {
         if (!column->started)
             start_chunk(column, workspace, &values, is_last);
-        if (column->dictionary_open && encode_indices(column, workspace, &values)) {
+        if (column->dictionary.limit > 0 && encode_indices(column, workspace, &values)) {
             page.encoding = PQ_RLE_DICTIONARY;
         } else {
             encode_directly(column->leaf, workspace, &values, &page);
@@ -184,8 +192,9 @@ enum status pq_column_finish(struct pq_column *column, struct pq_workspace *work
     if (status)
         return status;
     chunk->summary.dictionary_size = chunk->dictionary.iov_len;
-    pq_column_free(column);
+    workspace->dictionary_overhead -= pq_dictionary_overhead(&column->dictionary);
+    pq_dictionary_free(&column->dictionary);
     column->entries_used = 0;
-    column->started = column->dictionary_open = false;
+    column->started = false;
     return pq_bounds_settle(&chunk->bounds, column->leaf, &chunk->summary.statistics, err);
 }

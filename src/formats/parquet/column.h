@@ -9,7 +9,8 @@ struct pq_workspace {
     struct parquet_row_group *group; /* being built */
     struct pq_shredder shredder;
     struct pq_page_writer writer;
-    struct buffer integers; /* a page's dictionary indices or string lengths */
+    struct buffer integers;     /* a page's dictionary indices or string lengths */
+    size_t dictionary_overhead; /* of all columns */
 };
 
 void pq_workspace_free(struct pq_workspace *workspace);
@@ -17,10 +18,10 @@ void pq_workspace_free(struct pq_workspace *workspace);
 /* Set `leaf` and `index`, and zero the rest. */
 struct pq_column {
     const struct pq_leaf *leaf;
-    size_t index; /* among the leaves */
-    struct pq_dictionary dictionary;
-    size_t entries_used; /* by the pages written so far */
-    bool started, dictionary_open;
+    size_t index;                    /* among the leaves */
+    struct pq_dictionary dictionary; /* in use while it has a limit */
+    size_t entries_used;             /* by the pages written so far */
+    bool started;
     unsigned chunks_without_dictionary; /* still to come, since one failed */
     struct pq_backoff backoff;
 };

@@ -58,18 +58,30 @@ PQ_INLINE uint64_t hash_key(const uint64_t *key, size_t words) {
     return hash_number(sum);
 }
 
-static uint64_t hash_string(struct bytes string) {
-    if (string.size > SHORT_STRING)
-        return XXH3_64bits(string.data, string.size);
-    uint8_t padded[SHORT_STRING] = {0};
+/* At least SHORT_STRING bytes can be read from `string`. */
+static uint64_t hash_short_string(const uint8_t *string, size_t size) {
     uint64_t key[MAX_WORDS];
-    make_key(key, memcpy(padded, string.data, string.size), string.size, MAX_WORDS);
+    make_key(key, string, size, MAX_WORDS);
     return hash_key(key, MAX_WORDS);
 }
 
-static uint64_t hash_value(const struct pq_values *values, size_t i) {
+static bool is_near_end(const struct pq_values *values, size_t i) {
+    return values->offsets[values->count] - values->offsets[i] < SHORT_STRING;
+}
+
+static uint64_t hash_string(const struct pq_values *values, size_t i) {
+    struct bytes string = pq_values_string(values, i);
+    if (string.size > SHORT_STRING)
+        return XXH3_64bits(string.data, string.size);
+    if (!is_near_end(values, i))
+        return hash_short_string(string.data, string.size);
+    uint8_t padded[SHORT_STRING] = {0};
+    return hash_short_string(memcpy(padded, string.data, string.size), string.size);
+}
+
+PQ_INLINE uint64_t hash_value(const struct pq_values *values, size_t i) {
     if (values->offsets)
-        return hash_string(pq_values_string(values, i));
+        return hash_string(values, i);
     return hash_number(values->width == 4 ? load(values->data + i * 4, 4)
                                           : load(values->data + i * 8, 8));
 }
@@ -86,11 +98,21 @@ struct pq_values pq_dictionary_entries(const struct pq_dictionary *d, size_t cou
     return (struct pq_values){count, width, d->data->data, offsets_of(d)};
 }
 
-void pq_dictionary_free(struct pq_dictionary *d) {
+size_t pq_dictionary_overhead(const struct pq_dictionary *d) {
+    return (d->slots ? d->slots->capacity : 0) + (d->keys ? d->keys->capacity : 0);
+}
+
+void pq_dictionary_close(struct pq_dictionary *d) {
     block_release(d->slots);
+    block_release(d->keys);
+    d->slots = d->keys = NULL;
+    d->limit = 0;
+}
+
+void pq_dictionary_free(struct pq_dictionary *d) {
+    pq_dictionary_close(d);
     block_release(d->data);
     block_release(d->offsets);
-    block_release(d->keys);
     *d = (struct pq_dictionary){0};
 }
 
@@ -256,8 +278,15 @@ PQ_INLINE uint64_t guess_strings_of_words(const struct pq_dictionary *d, const u
         make_key(key, strings + offsets[i], (size_t)offsets[i + 1] - (size_t)offsets[i], words);
     }
 #pragma GCC unroll 4
-    for (size_t i = 0; i < STRIDE; i++)
-        indices[i] = slots[hash_key(keys + i * words, words) >> shift];
+    for (size_t i = 0; i < STRIDE; i++) {
+        indices[i] = (uint32_t)(hash_key(keys + i * words, words) >> shift);
+        __builtin_prefetch(slots + indices[i]);
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < STRIDE; i++) {
+        indices[i] = slots[indices[i]];
+        __builtin_prefetch(entries + indices[i] * words);
+    }
 #pragma GCC unroll 4
     for (size_t i = 0; i < STRIDE; i++) {
         uint64_t differences = 0;
@@ -298,8 +327,7 @@ static bool guess(struct pq_dictionary *d, const struct pq_values *values, size_
     }
     const int32_t *offsets = values->offsets + start;
     size_t longest = MAX(longest_in_stride(offsets), 1);
-    bool is_near_end = values->offsets[values->count] - offsets[STRIDE - 1] < SHORT_STRING;
-    if (d->holds_blobs || longest > SHORT_STRING || is_near_end)
+    if (d->holds_blobs || longest > SHORT_STRING || is_near_end(values, start + STRIDE - 1))
         return true;
     if (longest > 8 * d->key_words) {
         for (d->key_words = 1; longest > 8 * d->key_words;)

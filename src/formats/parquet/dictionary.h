@@ -28,6 +28,10 @@ enum pq_lookup {
 
 /* Leaves an empty, usable dictionary. */
 void pq_dictionary_free(struct pq_dictionary *dictionary);
+/* Keeps the entries but ends lookups, which frees the overhead and sets the limit to 0. */
+void pq_dictionary_close(struct pq_dictionary *dictionary);
+/* The bytes that serve only lookups. */
+size_t pq_dictionary_overhead(const struct pq_dictionary *dictionary);
 /* Sets indices[i] for each i in [start, end), adding entries as needed. */
 enum pq_lookup pq_dictionary_lookup(struct pq_dictionary *dictionary,
                                     const struct pq_values *values, size_t start, size_t end,

@@ -8,6 +8,7 @@ enum {
     COMPRESSION_LEVEL = 1,
     WORTHWHILE_SAVING = 10, /* one part in this many */
     MAX_BACKOFF = 32,
+    SMALLEST_TELLING_PAGE = 2048, /* a smaller one may fail to shrink whatever it holds */
     MAX_HEADER_SIZE = 64,
     MAX_PAGE_SIZE = 2000 * 1000 * 1000, /* sizes in a header are int32_t */
     DATA_PAGE = 0,
@@ -48,7 +49,8 @@ static size_t write_raw_frame(uint8_t *out, struct bytes body, struct bytes tail
 static size_t write_frame(struct pq_page_writer *writer, struct bytes tail,
                           struct pq_backoff *backoff, uint8_t *out, size_t room) {
     struct buffer *body = &writer->body;
-    if (backoff->left > 0) {
+    bool is_telling = body->size + tail.size >= SMALLEST_TELLING_PAGE;
+    if (is_telling && backoff->left > 0) {
         backoff->left--;
         return write_raw_frame(out, buffer_bytes(body), tail);
     }
@@ -61,6 +63,8 @@ static size_t write_frame(struct pq_page_writer *writer, struct bytes tail,
         ZSTD_compressCCtx(writer->zstd, out, room, input.data, input.size, COMPRESSION_LEVEL);
     if (ZSTD_isError(size))
         return 0;
+    if (!is_telling)
+        return size;
     bool worthwhile = size <= input.size - input.size / WORTHWHILE_SAVING;
     backoff->length = worthwhile ? 0 : MIN(4 * backoff->length + 1, MAX_BACKOFF);
     backoff->left = backoff->length;
@@ -96,6 +100,8 @@ enum status pq_page_write(struct pq_page_writer *writer, const struct pq_page *p
     if (!start || writer->body.failed)
         return error_no_memory(err);
 
+    if (backoff->encoding != page->encoding)
+        *backoff = (struct pq_backoff){page->encoding};
     uint8_t *frame = start + MAX_HEADER_SIZE;
     size_t frame_size = write_frame(writer, page->tail, backoff, frame, room);
     struct buffer *header = &writer->header;

@@ -14,7 +14,8 @@ struct pq_page_writer {
 
 /* A column's memory of pages that did not shrink. Zero-initialise it. */
 struct pq_backoff {
-    unsigned length, left; /* in pages */
+    enum pq_encoding encoding; /* theirs: it says nothing about pages of another */
+    unsigned length, left;     /* of the pause in trying, in pages */
 };
 
 struct pq_page {

@@ -17,6 +17,8 @@ struct parquet_encoder;
 struct parquet_row_group;
 struct parquet_file;
 
+/* After a failure an encoder or a file is fit only to be destroyed. */
+
 /* Retains the schema. Its fields' ids, where not 0, become Parquet field ids. */
 MUST_CHECK enum status parquet_encoder_create(struct schema *schema, struct parquet_encoder **out,
                                               struct error *err);
