@@ -180,9 +180,7 @@ static void reveal(const struct plan *plan) {
         if (!side)
             continue;
         plan->writes[i]->side = NULL;
-        side->next = segment->sides;
-        segment->sides = side;
-        segment->side_size += side->size;
+        side_attach(side, segment);
     }
     metric_add(&commit_total, (int64_t)plan->count);
     metric_set(&last_commits, (int64_t)plan->count);

@@ -55,7 +55,7 @@ struct table *index_find(const struct index *index, uint64_t id) {
 enum status index_add_table(struct index *index, struct log_progress published, struct error *err) {
     if (index_find(index, published.table))
         return STATUS_OK;
-    struct table **tables = reallocarray(index->tables, index->count + 1, sizeof *tables);
+    struct table **tables = realloc(index->tables, (index->count + 1) * sizeof *tables);
     if (tables)
         index->tables = tables;
     struct table *table = malloc(sizeof *table);
@@ -98,7 +98,7 @@ static bool can_join(const struct piece *piece, const struct origin *origin,
 
 static bool piece_grow(struct index *index, struct piece *piece) {
     uint32_t capacity = MAX(2 * piece->capacity, 1);
-    struct entry *entries = reallocarray(piece->entries, capacity, sizeof *entries);
+    struct entry *entries = realloc(piece->entries, capacity * sizeof *entries);
     if (!entries)
         return false;
     budget_add_index(index->budget, (int64_t)((capacity - piece->capacity) * sizeof *entries));
@@ -112,7 +112,7 @@ static struct piece *add_piece(struct index *index, struct table *table,
                                const struct origin *origin, const struct part *part) {
     if (table->piece_count == table->piece_capacity) {
         size_t capacity = MAX(2 * table->piece_capacity, 4);
-        struct piece **pieces = reallocarray(table->pieces, capacity, sizeof *pieces);
+        struct piece **pieces = realloc(table->pieces, capacity * sizeof *pieces);
         if (!pieces)
             return NULL;
         table->pieces = pieces;
@@ -203,7 +203,7 @@ void index_trim(struct index *index, struct table *table, uint64_t oldest) {
 
 static void add_floor(struct table *table, struct floor floor) {
     if (table->floor_count == table->floor_capacity) {
-        struct floor *floors = reallocarray(table->floors, table->floor_count + 1, sizeof *floors);
+        struct floor *floors = realloc(table->floors, (table->floor_count + 1) * sizeof *floors);
         if (!floors) {
             /* The newer pins then keep more than they need. */
             table->floors[table->floor_count - 1].generation = floor.generation;

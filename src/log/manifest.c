@@ -124,9 +124,7 @@ static bool read_segment(struct log *log, struct reader *r, struct segment *segm
         struct side *side = side_adopt(log, id, read_number(r));
         if (!side)
             return false;
-        side->next = segment->sides;
-        segment->sides = side;
-        segment->side_size += side->size;
+        side_attach(side, segment);
     }
     return true;
 }

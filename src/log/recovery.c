@@ -107,7 +107,14 @@ static enum status index_part(struct recovery *recovery, const struct origin *or
                                                                     : error_no_memory(err);
 }
 
-/* For a segment whose side files the manifest does not list yet. */
+static bool has_side(const struct segment *segment, uint64_t id) {
+    for (const struct side *side = segment->sides; side; side = side->next)
+        if (side->id == id)
+            return true;
+    return false;
+}
+
+/* For a side file that the manifest does not list yet. */
 static enum status adopt_side(struct log *log, struct segment *segment, const struct record *record,
                               struct error *err) {
     uint64_t size = 0;
@@ -118,9 +125,7 @@ static enum status adopt_side(struct log *log, struct segment *segment, const st
     struct side *side = side_adopt(log, record->side, size);
     if (!side)
         return error_no_memory(err);
-    side->next = segment->sides;
-    segment->sides = side;
-    segment->side_size += size;
+    side_attach(side, segment);
     return STATUS_OK;
 }
 
@@ -139,7 +144,7 @@ static enum status index_group(struct recovery *recovery, const struct group *gr
         struct record record = record_read(&records);
         origin->position.sequence++;
         origin->side = record.side;
-        if (record.side && !origin->segment->sealed)
+        if (record.side && !has_side(origin->segment, record.side))
             status = adopt_side(recovery->log, origin->segment, &record, err);
         for (size_t i = 0; !status && i < record.part_count; i++) {
             struct part part = record_part(&record, i);
@@ -233,13 +238,9 @@ static enum status read_segments(struct recovery *recovery, struct error *err) {
 }
 
 static bool is_named(const struct log *log, enum file_kind kind, uint64_t id) {
-    for (const struct segment *segment = log->segments; segment; segment = segment->next) {
-        if (kind == KIND_SEGMENT && segment->number == id)
+    for (const struct segment *segment = log->segments; segment; segment = segment->next)
+        if (kind == KIND_SEGMENT ? segment->number == id : has_side(segment, id))
             return true;
-        for (const struct side *side = segment->sides; kind == KIND_SIDE && side; side = side->next)
-            if (side->id == id)
-                return true;
-    }
     return false;
 }
 

@@ -6,8 +6,6 @@
 #include "log/state.h"
 
 enum {
-    SYNC_THREADS = 8, /* they wait on the disk, not for a core */
-    CHORE_THREADS = 4,
     MIN_SEGMENTS_IN_BUDGET = 8,
 };
 #define SWEEP_INTERVAL (30 * MICROS_PER_SECOND)

@@ -86,6 +86,12 @@ enum status side_sync(struct log *log, struct side *side, struct error *err) {
     return status ? status : fs_sync_folder(log->folder.fs, log->folder.path, err);
 }
 
+void side_attach(struct side *side, struct segment *segment) {
+    side->next = segment->sides;
+    segment->sides = side;
+    segment->side_size += side->size;
+}
+
 struct side *side_retain(struct side *side) {
     atomic_fetch_add(&side->references, 1);
     return side;

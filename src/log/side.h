@@ -2,7 +2,7 @@
  * appends and syncs; any thread may retain and release. */
 #pragma once
 
-#include "log/log.h"
+#include "log/segment.h"
 
 struct side {
     uint64_t id;
@@ -24,6 +24,9 @@ MUST_CHECK enum status side_append(struct log *log, struct side *side, const str
                                    size_t size, uint64_t *at, struct error *err);
 /* Makes the file and its name durable. */
 MUST_CHECK enum status side_sync(struct log *log, struct side *side, struct error *err);
+
+/* Gives the caller's reference to the segment that has its record. */
+void side_attach(struct side *side, struct segment *segment);
 
 struct side *side_retain(struct side *side);
 /* May block. Accepts NULL. */

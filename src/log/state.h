@@ -5,6 +5,11 @@
 #include "log/index.h"
 #include "log/reserve.h"
 
+enum {
+    SYNC_THREADS = 8, /* they wait on the disk, not for a core */
+    CHORE_THREADS = 4,
+};
+
 struct log_service {
     struct log_config config;
     struct pool *syncs;  /* write groups */

@@ -45,7 +45,7 @@ static enum status reserve_chunk(struct log_write *write, struct error *err) {
         return error_set(err, STATUS_TOO_LARGE, "a write may have at most %d batches",
                          LOG_MAX_PARTS);
     size_t capacity = MAX(2 * write->capacity, 1);
-    struct chunk *chunks = reallocarray(write->chunks, capacity, sizeof *chunks);
+    struct chunk *chunks = realloc(write->chunks, capacity * sizeof *chunks);
     if (!chunks)
         return error_no_memory(err);
     write->chunks = chunks;

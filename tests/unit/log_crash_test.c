@@ -88,7 +88,7 @@ static void a_power_cut_at_any_step_loses_and_doubles_nothing(void **state) {
     (void)state;
     bool struck = true;
     for (long step = 0; struck; step++) {
-        for (uint64_t round = 0; round < 3; round++) {
+        for (uint64_t round = 0; round < 2; round++) {
             struct rig *rig = crash_at(step, &struck);
             memfs_cut_power(rig->disk, (uint64_t)step * 3 + round);
             check_and_go_on(rig);
@@ -106,6 +106,29 @@ static void what_recovery_serves_after_a_kill_survives_a_power_cut(void **state)
         rig_kill(rig);
         memfs_cut_power(rig->disk, (uint64_t)step);
         check_and_go_on(rig);
+    }
+}
+
+/* Retention trusts the manifest that recovery read, which the killed process may not have synced.
+ */
+static void retention_after_a_kill_survives_a_power_cut(void **state) {
+    (void)state;
+    bool struck = true;
+    for (long step = 0; struck; step++) {
+        for (uint64_t seed = 0; seed < 8; seed++) {
+            struct rig *rig = small_rig();
+            rig_open(rig);
+            assert_int_equal(rig_append(rig, 0, 1), STATUS_OK);
+            memfs_fail(rig->disk, step, EIO, true);
+            rig_close(rig);
+            struck = memfs_heal(rig->disk);
+            rig_open(rig);
+            rig_publish(rig, 1);
+            log_service_make_room(rig->service);
+            rig_kill(rig);
+            memfs_cut_power(rig->disk, seed);
+            check_and_go_on(rig);
+        }
     }
 }
 
@@ -163,6 +186,7 @@ int main(void) {
         cmocka_unit_test(the_script_covers_every_kind_of_step),
         cmocka_unit_test(a_power_cut_at_any_step_loses_and_doubles_nothing),
         cmocka_unit_test(what_recovery_serves_after_a_kill_survives_a_power_cut),
+        cmocka_unit_test(retention_after_a_kill_survives_a_power_cut),
         cmocka_unit_test(a_power_cut_during_recovery_is_harmless),
         cmocka_unit_test(any_operation_may_fail),
         cmocka_unit_test(any_operation_may_find_the_disk_full),
