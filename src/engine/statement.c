@@ -158,9 +158,20 @@ static enum status execute_expanded(struct engine_statement *statement, const st
     return status;
 }
 
+static bool has_parameter(const struct engine_statement *statement, size_t number) {
+    char *name = (char *)duckdb_parameter_name(statement->handle, number);
+    bool found = name;
+    duckdb_free(name);
+    return found;
+}
+
 static enum status describe_parameters(struct engine_statement *statement, struct arena *arena,
                                        struct error *err) {
     size_t count = duckdb_nparams(statement->handle);
+    /* Up front, because DuckDB searches all parameters to find each one. */
+    if (count > SCHEMA_MAX_FIELDS)
+        return error_set(err, STATUS_TOO_LARGE, "a query takes at most %d parameters",
+                         SCHEMA_MAX_FIELDS);
     struct field *fields = arena_alloc(arena, count + 1, sizeof *fields);
     if (!fields)
         return error_no_memory(err);
@@ -169,13 +180,10 @@ static enum status describe_parameters(struct engine_statement *statement, struc
         snprintf(name, sizeof name, "$%zu", i + 1);
         if (!(fields[i].name = arena_string(arena, bytes_of_string(name))))
             return error_no_memory(err);
-        char *known_as = (char *)duckdb_parameter_name(statement->handle, i + 1);
-        bool used = known_as;
-        duckdb_free(known_as);
-        if (!used)
+        duckdb_logical_type logical = duckdb_param_logical_type(statement->handle, i + 1);
+        if (!logical && !has_parameter(statement, i + 1))
             return error_set(err, STATUS_INVALID, "parameter %s is never used, but a later one is",
                              name);
-        duckdb_logical_type logical = duckdb_param_logical_type(statement->handle, i + 1);
         if (logical && type_from_duckdb(logical, arena, &fields[i].type, err)) {
             if (err->status != STATUS_UNSUPPORTED)
                 return error_status(err);

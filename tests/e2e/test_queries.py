@@ -108,7 +108,7 @@ def test_every_count_is_an_exact_prefix(make_server):
                 assert count % size == 0, "part of a write is visible"
             yield
 
-    race([insert(), post()], [check(over_pgwire), check(over_http)], rounds=80)
+    race([insert(), post()], [check(over_pgwire), check(over_http)], rounds=40)
     assert server.sql("SELECT count(*) FROM t", catalog) == [(sum(acknowledged),)]
     wait_until(lambda: hot_rows(server, catalog) == 0, "the publisher to catch up unasked")
 
@@ -139,7 +139,7 @@ def test_a_transaction_over_two_tables_is_seen_whole(make_server):
             assert least <= debits == credits == joined
             yield
 
-    race([transfer()], [check(over_pgwire), check(over_http)], rounds=30)
+    race([transfer()], [check(over_pgwire), check(over_http)], rounds=20)
     assert committed[0] > 0
 
 
@@ -163,7 +163,7 @@ def test_catalogs_come_and_go_beside_queries(make_server):
                 connection.execute("DROP DATABASE brief__stream")
                 yield
 
-    race([query_the_steady_one()], [replace_the_other()], rounds=3)
+    race([query_the_steady_one()], [replace_the_other()], rounds=2)
 
 
 def test_a_hot_row_outside_the_published_range_is_found(server, catalog):

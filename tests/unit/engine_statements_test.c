@@ -111,6 +111,16 @@ static void failures_have_our_statuses(void **state) {
     assert_answer(connection, "SELECT 1;", "1");
 }
 
+static void parameters_are_limited(void **state) {
+    (void)state;
+    struct buffer sql = {0};
+    buffer_add_string(&sql, "SELECT ?");
+    for (int i = 0; i < SCHEMA_MAX_FIELDS; i++)
+        buffer_add_string(&sql, ", ?");
+    assert_refused(connection, buffer_string(&sql), STATUS_TOO_LARGE, "parameters");
+    buffer_free(&sql);
+}
+
 static void hints_do_not_name_hidden_catalogs(void **state) {
     (void)state;
     assert_succeeds(engine_run(connection,
@@ -363,6 +373,7 @@ static void a_fatal_error_marks_the_engine_broken(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(failures_have_our_statuses),
+        cmocka_unit_test(parameters_are_limited),
         cmocka_unit_test(hints_do_not_name_hidden_catalogs),
         cmocka_unit_test(statements_describe_themselves),
         cmocka_unit_test(a_pivot_finds_its_columns_at_each_execution),
