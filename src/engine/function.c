@@ -60,7 +60,7 @@ static void bind(duckdb_bind_info info) {
     struct error err;
     duckdb_bind_set_bind_data(info, connection, NULL);
     if (!connection)
-        duckdb_bind_set_error(info, "this function cannot be called from inside an extension");
+        duckdb_bind_set_error(info, "this function cannot be called from here");
     else if (function_declare(info, registration->schema->fields, registration->schema->count,
                               &err))
         duckdb_bind_set_error(info, failure_remember(connection, &err));

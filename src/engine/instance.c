@@ -194,7 +194,7 @@ struct engine_connection *connection_of_client(struct engine *engine,
     pthread_mutex_lock(&engine->mutex);
     struct engine_connection *connection = *find_link(engine, id);
     pthread_mutex_unlock(&engine->mutex);
-    return connection;
+    return connection && pthread_equal(connection->thread, pthread_self()) ? connection : NULL;
 }
 
 void engine_interrupt(struct engine_connection *connection) {

@@ -24,6 +24,7 @@ struct engine_connection {
     duckdb_client_context client;
     uint64_t id; /* DuckDB's */
     void *context;
+    pthread_t thread; /* the one that began the latest statement */
     atomic_bool interrupted;
     struct engine_result *streaming; /* the result that DuckDB is still producing */
     /* DuckDB keeps only the text of a callback's failure, so the rest waits here. */
@@ -44,8 +45,9 @@ struct engine_connection {
 
 /* ---- instance.c ---- */
 
-/* The connection that DuckDB is binding a statement for, or NULL if it is an extension's own.
- * Takes `client`. */
+/* The connection that DuckDB is binding a statement for, or NULL if it is an extension's own or
+ * this is one of DuckDB's threads, where functions such as json_serialize_plan bind. Takes
+ * `client`. */
 struct engine_connection *connection_of_client(struct engine *engine, duckdb_client_context client);
 
 /* ---- failure.c ---- */

@@ -37,6 +37,7 @@ enum status connection_begin(struct engine_connection *connection, struct error 
         connection_abandon(connection);
     scans_close(connection);
     connection->executions++;
+    connection->thread = pthread_self();
     failure_forget(connection);
     return check_interrupt(connection, err);
 }

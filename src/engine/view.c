@@ -62,7 +62,7 @@ static void *copy_text(void *text) {
     return strdup(text);
 }
 
-/* The work is done here because binding, unlike evaluating, is always on the connection's thread.
+/* The work is done here because binding, unlike evaluating, is on the connection's thread.
  */
 static void bind(duckdb_bind_info info) {
     duckdb_client_context client = NULL;
