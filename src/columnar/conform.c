@@ -9,12 +9,6 @@ enum status conform_check(const struct schema *input, const struct schema *table
                           struct error *err) {
     struct match match;
     enum status status = match_columns(&match, input, table, err);
-    for (size_t i = 0; !status && i < table->count; i++) {
-        int32_t from = match.source_of[i];
-        if (from != MATCH_MISSING &&
-            convert_check(&input->fields[from].type, &table->fields[i].type, err))
-            status = refusal_locate(err, table->fields[i].name, 0, SIZE_MAX);
-    }
     match_free(&match);
     return status;
 }

@@ -15,8 +15,8 @@ struct defaults {
     void *context;
 };
 
-/* Refuses what is wrong whatever the rows hold: an unknown column (STATUS_NO_COLUMN), a repeated
- * one (STATUS_INVALID), or types with no conversion (STATUS_BAD_TYPE). */
+/* Refuses what is wrong whatever the rows hold: an unknown column (STATUS_NO_COLUMN) or a repeated
+ * one (STATUS_INVALID). Types wait for the rows, because a column of nulls converts to any type. */
 MUST_CHECK enum status conform_check(const struct schema *input, const struct schema *table,
                                      struct error *err);
 

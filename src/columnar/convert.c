@@ -33,7 +33,7 @@ static enum route route_from_string(enum type_id from, enum type_id to) {
 
 static enum route route_between(enum type_id from, enum type_id to) {
     enum layout layout = type_layout(from);
-    if (from == TYPE_NULL || to == TYPE_NULL)
+    if (to == TYPE_NULL)
         return ROUTE_NONE;
     if (layout == LAYOUT_STRING)
         return route_from_string(from, to);
@@ -44,33 +44,6 @@ static enum route route_between(enum type_id from, enum type_id to) {
     if (layout == LAYOUT_FIXED)
         return fixed_converts(from, to) ? ROUTE_FIXED : ROUTE_NONE;
     return layout == LAYOUT_LIST ? ROUTE_ELEMENTS : ROUTE_MEMBERS;
-}
-
-static enum status check_members(const struct type *source, const struct type *target,
-                                 struct error *err) {
-    struct match match;
-    enum status status = match_members(&match, source, target, err);
-    for (size_t i = 0; !status && i < target->child_count; i++) {
-        int32_t from = match.source_of[i];
-        if (from != MATCH_MISSING &&
-            convert_check(&source->children[from].type, &target->children[i].type, err))
-            status = refusal_step(err, target, i);
-    }
-    match_free(&match);
-    return status;
-}
-
-enum status convert_check(const struct type *source, const struct type *target, struct error *err) {
-    switch (route_between(source->id, target->id)) {
-    case ROUTE_NONE:
-        return source->id == TYPE_NULL ? STATUS_OK : refuse_types(err, source, target);
-    case ROUTE_ELEMENTS:
-        return convert_check(&source->children->type, &target->children->type, err);
-    case ROUTE_MEMBERS:
-        return check_members(source, target, err);
-    default:
-        return STATUS_OK;
-    }
 }
 
 static enum status convert_uuid_bytes(struct builder *out, const struct array *source, size_t row,

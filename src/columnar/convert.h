@@ -15,10 +15,6 @@ MUST_CHECK enum status convert_array(const struct array *source, const struct ty
                                      struct batch *owner, struct array *out, size_t *bad_row,
                                      struct error *err);
 
-/* STATUS_BAD_TYPE unless values of `source`, other than NULL, may convert to `target`. */
-MUST_CHECK enum status convert_check(const struct type *source, const struct type *target,
-                                     struct error *err);
-
 /* `length` nulls of a type, in memory that `owner` gets. */
 MUST_CHECK enum status convert_nulls(const struct type *target, size_t length, struct batch *owner,
                                      struct array *out, struct error *err);

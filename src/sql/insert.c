@@ -90,10 +90,8 @@ static enum status insert_query(struct call *call, const struct destination *to,
         if (status == STATUS_OK)
             schema_release(source);
     }
-    /* Types are judged with the values, because DuckDB calls a column of bare NULLs INTEGER. */
-    if (status == STATUS_OK &&
-        (status = conform_check(result->columns, to->table->columns, err)) == STATUS_BAD_TYPE)
-        status = STATUS_OK;
+    if (status == STATUS_OK)
+        status = conform_check(result->columns, to->table->columns, err);
 
     for (struct batch *batch = NULL; status == STATUS_OK; batch_release(batch)) {
         status = result_next(result, &batch, err);

@@ -9,6 +9,7 @@
 
 #include "columnar/conform.h"
 #include "columnar/convert.h"
+#include "support/alloc_faults.h"
 #include "support/columns.h"
 
 #define BAD "<bad_value>"
@@ -205,6 +206,8 @@ static void columns_match_by_name_and_missing_ones_are_filled(void **state) {
 
 static void a_refusal_names_row_column_path_and_value(void **state) {
     (void)state;
+    assert_conforms("a DATE", "NULL;2026-01-01", "a UUID",
+                    "bad_type: row 12, column \"a\": DATE does not convert to UUID");
     assert_conforms("a LIST<STRUCT<x DOUBLE>>", "[(1)];[];NULL;[(2),(2.5)]",
                     "a LIST<STRUCT<x INTEGER>>",
                     "inexact: row 14, column \"a\": element 2: member \"x\": 2.5 cannot be held "
@@ -264,12 +267,11 @@ static void a_wide_table_matches_in_any_order_and_bounds_its_nulls(void **state)
     }
     struct schema *table = columns_schema(buffer_string(&forward));
     struct schema *input = columns_schema(buffer_string(&backward));
-    struct schema *narrow = columns_schema("c7 NULL"), *wrong = columns_schema("c7 DATE");
+    struct schema *narrow = columns_schema("c7 NULL"), *wrong = columns_schema("c150 UUID");
     struct batch *tall = NULL, *batch = NULL;
     struct error err;
     assert_int_equal(conform_check(input, table, &err), STATUS_OK);
-    assert_int_equal(conform_check(wrong, table, &err), STATUS_BAD_TYPE);
-    assert_string_equal(err.message, "column \"c7\": DATE does not convert to UUID");
+    assert_int_equal(conform_check(wrong, table, &err), STATUS_NO_COLUMN);
     assert_int_equal(batch_create(narrow, 1 << 18, &tall, &err), STATUS_OK);
     assert_int_equal(conform_batch(tall, table, 0, NULL, &batch, &err), STATUS_TOO_LARGE);
     batch_release(tall);
@@ -281,6 +283,26 @@ static void a_wide_table_matches_in_any_order_and_bounds_its_nulls(void **state)
     buffer_free(&backward);
 }
 
+static void every_allocation_may_fail(void **state) {
+    (void)state;
+    struct batch *input =
+        columns_batch("a VARCHAR, b LIST<STRUCT<x INTEGER>>, c MAP<BLOB,DATE>",
+                      "{'k': {a: ['\\\\x00']}, j: NULL}|[(1)]|{k=epoch};NULL|[]|{}");
+    struct schema *table = columns_schema("a MAP<VARCHAR,STRUCT<a LIST<BLOB>,b DATE>>, b "
+                                          "LIST<STRUCT<x DOUBLE,y JSON>>, c JSON, d UUID");
+    for (size_t n = 1, met = true; met; n++) {
+        struct batch *batch = NULL;
+        struct error err;
+        alloc_fault_arm(n);
+        enum status status = conform_batch(input, table, 0, NULL, &batch, &err);
+        met = alloc_fault_disarm();
+        assert_int_equal(status, met ? STATUS_NO_MEMORY : STATUS_OK);
+        batch_release(batch);
+    }
+    batch_release(input);
+    schema_release(table);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_and_arrays_convert_alike),
@@ -289,6 +311,7 @@ int main(void) {
         cmocka_unit_test(what_ducklake_would_change_is_refused),
         cmocka_unit_test(equal_types_share_their_buffers),
         cmocka_unit_test(a_wide_table_matches_in_any_order_and_bounds_its_nulls),
+        cmocka_unit_test(every_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

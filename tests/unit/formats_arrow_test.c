@@ -12,6 +12,7 @@
 #include "base/fs.h"
 #include "formats/arrow/flatbuffer.h"
 #include "formats/arrow/format.h"
+#include "support/alloc_faults.h"
 #include "support/columns.h"
 #include "support/streams.h"
 
@@ -104,6 +105,24 @@ static void a_damaged_byte_gives_an_error_or_sound_rows(void **state) {
         }
         buffer_free(&stream);
         buffer_free(&text);
+    }
+}
+
+static void every_allocation_may_fail(void **state) {
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(samples); i++) {
+        struct buffer stream = load_sample(samples[i].name);
+        for (size_t n = 1, met = true; met; n++) {
+            struct buffer written = {0};
+            struct error err;
+            alloc_fault_arm(n);
+            enum status status = streams_read(&(struct stream_reading){MIB, 0, NULL, &written},
+                                              buffer_bytes(&stream), &err);
+            met = alloc_fault_disarm();
+            assert_int_equal(status, met ? STATUS_NO_MEMORY : STATUS_OK);
+            buffer_free(&written);
+        }
+        buffer_free(&stream);
     }
 }
 
@@ -359,6 +378,7 @@ int main(void) {
         cmocka_unit_test(samples_read_the_same_wherever_they_are_split),
         cmocka_unit_test(a_stream_may_stop_only_between_messages),
         cmocka_unit_test(a_damaged_byte_gives_an_error_or_sound_rows),
+        cmocka_unit_test(every_allocation_may_fail),
         cmocka_unit_test(loose_layouts_are_normalised),
         cmocka_unit_test(each_kind_of_fault_is_named),
         cmocka_unit_test(compressed_bodies_mix_every_form_of_buffer),

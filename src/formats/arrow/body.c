@@ -1,4 +1,5 @@
 /* Finds the buffers in a message's body, and decompresses them. */
+#include <errno.h>
 #include <lz4frame.h>
 #include <zstd.h>
 
@@ -41,6 +42,7 @@ static enum status locate_buffers(struct body *body, struct flat_vector pairs, s
         size_t size = (size_t)flat_word_at(pairs, 2 * i + 1);
         if (offset > sent.size || size > sent.size - offset)
             return error_set(err, STATUS_MALFORMED, "Arrow buffer %zu lies outside its message", i);
+        errno = 0; /* LZ4 allocates as it goes, and its error codes are not public */
         if (size > 0 && offset % ARROW_ALIGNMENT != 0)
             return error_set(err, STATUS_MALFORMED, "Arrow buffer %zu is not aligned to %d bytes",
                              i, ARROW_ALIGNMENT);
@@ -91,10 +93,14 @@ static enum status decompress(struct body *body, int64_t codec, struct bytes *bu
             continue;
         struct bytes in = buffers[i];
         size_t size = (size_t)declared;
+        errno = 0; /* LZ4 allocates as it goes, and its error codes are not public */
         if (size > 0 && !(codec == ARROW_ZSTD
                               ? ZSTD_decompressDCtx(body->zstd, at, size, in.data, in.size) == size
                               : inflate_lz4(body->lz4, in, at, size)))
-            return error_set(err, STATUS_MALFORMED,
+            return errno == ENOMEM
+                       ? error_no_memory(err)
+                       : error_set(
+                             err, STATUS_MALFORMED,
                              "Arrow buffer %zu does not decompress to the %zu bytes it declares", i,
                              size);
         buffers[i] = bytes_of(at, size);
