@@ -104,7 +104,8 @@ void group_header_write(uint8_t *group, struct group_header header, uint64_t see
 
 bool group_header_read(struct bytes bytes, uint64_t seed, uint64_t at, struct group_header *out) {
     struct reader r = reader_of(bytes);
-    if (read_le(&r, 4) != GROUP_MAGIC || read_le(&r, 4) != FORMAT_VERSION)
+    uint64_t magic = read_le(&r, 4);
+    if (magic != GROUP_MAGIC || read_le(&r, 4) != FORMAT_VERSION)
         return false;
     struct group_header header = {.size = read_le(&r, 8)};
     header.first.epoch = read_le(&r, 8);

@@ -1,6 +1,5 @@
 /* Opening and closing a log, and the questions that need only its lock. */
 #include <assert.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/logging.h"
@@ -85,11 +84,6 @@ void log_close(struct log *log) {
         logging_warning("log_seal_failed", "%s", err.message);
     pthread_mutex_unlock(&log->io);
     log_free(log);
-}
-
-enum status log_no_table(uint64_t table, struct error *err) {
-    return error_set(err, STATUS_NO_TABLE, "the table with id %" PRIu64 " does not exist any more",
-                     table);
 }
 
 enum status log_add_table(struct log *log, uint64_t table, struct error *err) {

@@ -2,6 +2,8 @@
  * order. */
 #pragma once
 
+#include <inttypes.h>
+
 #include "log/index.h"
 #include "log/reserve.h"
 
@@ -69,11 +71,15 @@ struct log {
     struct parking parking; /* belongs to the write task */
 };
 
+static inline MUST_CHECK enum status log_no_table(uint64_t table, struct error *err) {
+    return error_set(err, STATUS_NO_TABLE, "the table with id %" PRIu64 " does not exist any more",
+                     table);
+}
+
 /* ---- log.c ---- */
 
 /* The caller holds `mutex`. */
 MUST_CHECK enum status log_check_health(const struct log *log, struct error *err);
-MUST_CHECK enum status log_no_table(uint64_t table, struct error *err);
 /* Refuses writes from now on. */
 void log_fail(struct log *log, const struct error *cause);
 /* Ends one of `tasks`, after which the log may be gone. The caller holds `mutex`. */
