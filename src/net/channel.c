@@ -150,6 +150,17 @@ static void on_hangup(void *state) {
     settle(channel);
 }
 
+static void on_ended(void *state) {
+    struct channel *channel = state;
+    channel->settling = true;
+    for (struct exchange *exchange = channel->exchanges; exchange; exchange = exchange->next) {
+        if (!exchange->received)
+            exchange_fail(exchange, 400,
+                          "the request is truncated: the connection ended inside it");
+    }
+    settle(channel);
+}
+
 static void on_stopping(void *state) {
     struct channel *channel = state;
     channel->stopping = true;
@@ -175,4 +186,5 @@ const struct net_handler exchange_net_handler = {
     .hangup = on_hangup,
     .stopping = on_stopping,
     .room = on_room,
+    .ended = on_ended,
 };

@@ -282,6 +282,12 @@ static struct net_room choose_room(struct net_connection *c) {
     return room.size > 0 ? room : (struct net_room){c->shard->loop->input, LOOP_INPUT_SIZE};
 }
 
+static void end_input(struct net_connection *c) {
+    if (handler_of(c)->ended)
+        handler_of(c)->ended(c->state);
+    net_close(c);
+}
+
 /* Returns the bytes read if more are likely to be waiting, else 0. */
 static size_t receive(struct net_connection *c) {
     struct net_room room = choose_room(c);
@@ -296,7 +302,7 @@ static size_t receive(struct net_connection *c) {
     if (c->phase == PHASE_OPEN && size > 0)
         handler_of(c)->read(c->state, bytes_of(room.data, (size_t)size));
     else if (c->phase == PHASE_OPEN)
-        net_close(c);
+        end_input(c);
     else if (c->phase == PHASE_LINGERING || c->input_ended)
         wind_down(c);
     return (size_t)size == room.size ? room.size : 0;

@@ -8,6 +8,8 @@
 #include "base/clock.h"
 #include "net/channel.h"
 
+/* Until a stream has sent this much, since many new ones may have to wait for memory at once. */
+#define FIRST_STREAM_WINDOW (128 * KIB)
 #define STREAM_WINDOW (512 * KIB)
 #define MAX_STREAM_WINDOW (64 * MIB)
 #define CONNECTION_WINDOW (1 * GIB)
@@ -195,11 +197,13 @@ static void open_window(struct http2 *h, struct exchange *exchange) {
         return;
     int32_t id = exchange->stream.id;
     int64_t open = nghttp2_session_get_stream_local_window_size(h->session, id);
+    size_t base =
+        exchange->stream.arrived < FIRST_STREAM_WINDOW ? FIRST_STREAM_WINDOW : STREAM_WINDOW;
     size_t room = exchange_room(exchange).size;
-    int64_t more = (int64_t)MIN(STREAM_WINDOW + room, MAX_STREAM_WINDOW) - open;
+    int64_t more = (int64_t)MIN(base + room, MAX_STREAM_WINDOW) - open;
     /* Some clients wait for a window even to send the empty frame that ends their body. */
     bool enough = open > 0 && (uint64_t)open > exchange->length - exchange->stream.arrived;
-    if (open >= 0 && !enough && more >= (int64_t)STREAM_WINDOW / 2)
+    if (open >= 0 && !enough && more >= (int64_t)base / 2)
         check(h->channel,
               nghttp2_submit_window_update(h->session, NGHTTP2_FLAG_NONE, id, (int32_t)more));
 }
@@ -355,7 +359,7 @@ static bool create_session(struct http2 *h) {
 static bool http2_create(struct channel *channel) {
     static const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, EXCHANGE_MAX_STREAMS},
-        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, FIRST_STREAM_WINDOW},
         {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, MAX_FRAME_SIZE},
     };
     struct http2 *h = calloc(1, sizeof *h);

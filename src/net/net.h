@@ -62,6 +62,8 @@ struct net_handler {
     void (*stopping)(void *state);
     /* Offers memory for the next read, which saves a copy; an empty room takes the loop's. */
     struct net_room (*room)(void *state);
+    /* All of the peer's input has been read: the last chance to write, before it is closed. */
+    void (*ended)(void *state);
 };
 
 struct net_listener_config {

@@ -403,11 +403,17 @@ def test_pipelined_requests_are_answered_in_order(server, table):
     assert answers.endswith(b'"rows": [[3]]}\n')
 
 
-def test_a_client_that_shuts_down_its_side_is_still_acknowledged(server, table):
+def test_a_client_that_shuts_down_its_side_is_still_answered(server, table):
     with Http1(server) as raw:
         raw.post(table.path, LARGE)
         raw.socket.shutdown(socket.SHUT_WR)
         assert raw.answer(None).json() == {"rows": 200_000}
+    with Http1(server) as raw:
+        raw.start(table.path, content_length=len(SMALL))
+        raw.send(None, SMALL[:-8])  # a valid stream, but less than was announced
+        raw.socket.shutdown(socket.SHUT_WR)
+        assert "truncated" in raw.answer(None).json()["error"]
+    assert table.count() == 200_000
 
 
 @pytest.mark.parametrize("flag", ["--http1.0", "--http1.1", "--http2", "--http2-prior-knowledge"])

@@ -129,7 +129,7 @@ static void wire_open(struct net_connection *wire) {
                                                 .refuse = echo_refuse,
                                                 .header_millis = INT32_MAX,
                                                 .idle_millis = INT32_MAX,
-                                                .max_backlog = MIB}};
+                                                .max_backlog = 256 * KIB}};
     wire->channel = exchange_net_handler.accept(&wire->service, wire);
 }
 

@@ -260,8 +260,8 @@ static void test_a_paused_stream_holds_one_window_and_blocks_nobody(void **state
     expect_call(&early, ":status=404;", NGHTTP2_NO_ERROR);
     assert_int_equal(moving.received, 2 + 4 * MIB);
     assert_true(wire.in_place > 3 * MIB);
-    assert_int_equal(held.unsent, 4 * MIB - 512 * KIB);
-    assert_int_equal(atomic_load(&wire.service.backlog), 512 * KIB);
+    assert_int_equal(held.unsent, 4 * MIB - 128 * KIB);
+    assert_int_equal(atomic_load(&wire.service.backlog), 128 * KIB);
     disconnect_client();
 }
 

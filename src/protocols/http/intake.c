@@ -64,15 +64,19 @@ enum status intake_feed(struct intake *intake, struct bytes *input, struct error
     struct parcel *parcel = &intake->parcel;
     if (intake->wanted == 0)
         intake->wanted = SHORTEST_MESSAGE;
-    size_t size = MIN(input->size, intake->wanted);
-    buffer_add(&parcel->head, input->data, size);
-    *input = bytes_of(input->data + size, input->size - size);
-    intake->wanted -= size;
+    struct bytes piece = bytes_of(input->data, MIN(input->size, intake->wanted));
+    *input = bytes_of(input->data + piece.size, input->size - piece.size);
+    intake->wanted -= piece.size;
+    if (intake->stage == INTAKE_HEAD || intake->wanted > 0) {
+        buffer_add_bytes(&parcel->head, piece);
+        piece.size = 0;
+    }
     if (buffer_check(&parcel->head, err) ||
         (intake->wanted == 0 && intake->stage == INTAKE_HEAD && measure(intake, err)))
         return error_status(err);
     if (intake->wanted == 0) {
         buffer_add_bytes(&parcel->messages, buffer_bytes(&parcel->head));
+        buffer_add_bytes(&parcel->messages, piece); /* usually the whole body, copied only once */
         parcel->head.size = 0;
         intake->stage = INTAKE_HEAD;
     }
