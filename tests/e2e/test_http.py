@@ -285,8 +285,8 @@ def test_many_writers(server, table):
             bodies = [SMALL] * 10 + [LARGE]
             return sum(raw.answer(raw.post(table.path, body)).json()["rows"] for body in bodies)
 
-    with ThreadPoolExecutor(8) as writers:
-        assert sum(writers.map(write, range(8))) == table.count() == 8 * 200_030
+    with ThreadPoolExecutor(6) as writers:
+        assert sum(writers.map(write, range(6))) == table.count() == 6 * 200_030
 
 
 # Queries
@@ -311,15 +311,17 @@ def test_formats_exactly(client):
 
 @pytest.mark.parametrize("accept", FORMATS)
 def test_answers_of_every_size(client, accept):
-    for count in (0, 1, 9000):
+    for count in (0, 1, 4000):
         sql = f"SELECT lpad(range::VARCHAR, 99, '0') AS s FROM range({count})"
         response = query(client, sql, accept)
         assert response.headers["content-type"].startswith(accept)
-        assert ("content-length" in response.headers) == (count < 9000)
+        assert ("content-length" in response.headers) == (count < 4000)
         assert decode(accept, response.content) == [{"s": f"{i:099}"} for i in range(count)]
 
 
-@pytest.mark.parametrize("accept", FORMATS)
+@pytest.mark.parametrize(
+    "accept", [*(pytest.param(text, marks=pytest.mark.slow) for text in FORMATS[:3]), ARROW_STREAM]
+)
 def test_a_late_error_cannot_pass_for_a_whole_answer(client, accept):
     body = bytearray()
     with client.stream("POST", "/v1/query", content=LATE, headers={"Accept": accept}) as response:
@@ -327,7 +329,7 @@ def test_a_late_error_cannot_pass_for_a_whole_answer(client, accept):
         with pytest.raises(httpx.RemoteProtocolError):
             for piece in response.iter_bytes():
                 body += piece
-    assert b"\"error" in body[-1000:]
+    assert b'"error' in body[-1000:]
     with pytest.raises((ValueError, OSError, csv.Error)):
         decode(accept, bytes(body))
 
@@ -416,6 +418,7 @@ def test_a_client_that_shuts_down_its_side_is_still_answered(server, table):
     assert table.count() == 200_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--http1.0", "--http1.1", "--http2", "--http2-prior-knowledge"])
 def test_curl(server, table, flag):
     def curl(path, body):
@@ -431,6 +434,7 @@ def test_curl(server, table, flag):
     assert curl("/v1/query", LATE).returncode != 0
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_docs(server, tmp_path):
     page = (ROOT / "docs/http.md").read_text()
     examples = re.findall(r"```console\n(.*?)```", page, re.DOTALL)

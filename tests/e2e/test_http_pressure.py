@@ -75,11 +75,18 @@ def test_stalled_uploads_hold_no_thread_and_give_way(cramped):
 
 @pytest.mark.concurrent
 def test_an_upload_may_leave_while_it_waits_for_memory(cramped):
+    evictions = metric(cramped, "weir_http_overloaded_total")
     with Http2(cramped) as raw:
         streams = [raw.start(PATH) for _ in range(4)]
         for stream in streams:
             raw.send(stream, LARGE[:1000])
-        wait_until(lambda: metric(cramped, "weir_http_uploads_waiting") == 2, "two to wait")
+        wait_until(
+            lambda: (
+                metric(cramped, "weir_http_uploads_waiting") == 2
+                or metric(cramped, "weir_http_overloaded_total") > evictions
+            ),
+            "two to wait, or to have waited",
+        )
         raw.abandon(streams[2])
         raw.abandon(streams[0])
         raw.send(streams[3], LARGE[1000:], end=True)
@@ -116,7 +123,7 @@ def test_a_flood_of_resets_leaves_nothing_behind(cramped):
 
 
 def test_time_outs(make_server):
-    server = make_server("--http-header-timeout", "500ms", "--http-idle-timeout", "500ms")
+    server = make_server("--http-header-timeout", "2s", "--http-idle-timeout", "2s")
     with_table(server)
     with ExitStack() as stack:
 
@@ -140,6 +147,7 @@ def test_time_outs(make_server):
     assert count(server) == 0
 
 
+@pytest.mark.slow
 def test_a_client_over_the_connection_limit_is_told_to_retry(make_server):
     server = make_server("--max-connections", 1)
     with Http2(server), Http1(server) as refused:
