@@ -57,17 +57,29 @@ static void upload_destroy(struct store_upload *base) {
     free(upload);
 }
 
-static enum status create_partial(struct folder_upload *upload, struct error *err) {
+/* Each in turn below the root, even if it is there: DuckDB makes folders too, and syncs none. */
+static enum status make_folders(const struct folder *folder, char *path, struct error *err) {
+    enum status status = STATUS_OK;
+    for (char *slash = path + strlen(folder->root); !status && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        status = fs_make_folder(folder->fs, path, err);
+        *slash = '/';
+    }
+    return status;
+}
+
+static enum status create_partial(const struct folder *folder, struct folder_upload *upload,
+                                  struct error *err) {
     const char *path = buffer_string(&upload->path), *slash = strrchr(path, '/');
     if (!slash)
         return error_no_memory(err);
     buffer_add(&upload->parent, path, (size_t)MAX(slash - path, 1));
     buffer_printf(&upload->partial, "%.*s/.%s" PARTIAL_SUFFIX, (int)(slash - path), path,
                   slash + 1);
-    const char *parent = buffer_string(&upload->parent), *partial = buffer_string(&upload->partial);
+    const char *partial = buffer_string(&upload->partial);
     if (upload->parent.failed || upload->partial.failed)
         return error_no_memory(err);
-    enum status status = fs_make_folder(upload->fs, parent, err);
+    enum status status = make_folders(folder, (char *)upload->path.data, err);
     if (!status)
         status = file_open(upload->fs, partial, FILE_WRITE | FILE_CREATE | FILE_SHARED,
                            &upload->file, err);
@@ -84,7 +96,7 @@ static enum status upload_begin(struct store *store, const char *key, struct sto
     upload->base.backend = store->backend;
     upload->fs = folder_of(store)->fs;
     folder_locate(store, key, &upload->path);
-    enum status status = create_partial(upload, err);
+    enum status status = create_partial(folder_of(store), upload, err);
     if (status)
         upload_destroy(&upload->base);
     else
