@@ -111,6 +111,8 @@ static void assert_deltas(const void *values, size_t count, size_t size) {
     pq_delta(&encoded, values, count, size);
     struct reader r = reader_of(buffer_bytes(&encoded));
     size_t block = read_varint(&r), miniblocks = read_varint(&r);
+    if (miniblocks == 0)
+        abort();
     assert_true(block % 128 == 0 && block % (32 * miniblocks) == 0);
     assert_int_equal(read_varint(&r), count);
     uint64_t value = read_zigzag(&r);

@@ -16,7 +16,7 @@ enum {
     MAX_WORDS = 8,
     SHORT_STRING = 8 * MAX_WORDS,
     KEY_OF_NOTHING = 0xff00, /* for an entry too long for a key: no text goes on after its end */
-    READ_AHEAD = 2048,       /* the hardware's own stops at the end of each page */
+    READ_AHEAD = 2048,       /* the hardware's prefetching stops at the end of each page */
     MIN_CAPACITY = 32,
     GROWTH = 8,
     MAX_PROBES = 256, /* values that collide too often end the dictionary instead of slowing it */

@@ -1,6 +1,8 @@
 /* Shreds rows into what a page holds: levels, and the values that are not null. */
 #pragma once
 
+#include <assert.h>
+
 #include "columnar/batch.h"
 #include "formats/parquet/leaf.h"
 
@@ -27,6 +29,7 @@ static inline struct bytes pq_values_bytes(const struct pq_values *v) {
 }
 
 static inline struct bytes pq_values_string(const struct pq_values *v, size_t i) {
+    assert(v->offsets);
     return bytes_of(v->data + v->offsets[i], (size_t)(v->offsets[i + 1] - v->offsets[i]));
 }
 
