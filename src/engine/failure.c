@@ -169,10 +169,18 @@ void failure_translate(struct engine_connection *connection, const char *message
     struct buffer clean = {0};
     add_clean(&clean, text);
     /* An extension may wrap the interruption in an error of its own. */
-    if (!grave && (status == STATUS_CANCELLED || atomic_load(&connection->interrupted)))
+    bool stopped = status == STATUS_CANCELLED;
+    if ((!grave && atomic_load(&connection->interrupted)) ||
+        (stopped && atomic_load(&connection->was_interrupted)))
         error_format(err, STATUS_CANCELLED, "the statement was cancelled");
-    else if (remembered && find(text, remembered->message))
+    else if (remembered && (stopped || find(text, remembered->message)))
         *err = *remembered;
+    /* A DuckDB thread that fails interrupts the others. If that happens between two fetches, the
+     * next one reports the interruption and discards its cause. */
+    else if (stopped)
+        error_format(err, STATUS_INVALID,
+                     "the query failed partway through its result and DuckDB lost the reason; "
+                     "running it as CREATE TEMP TABLE ... AS shows it");
     else if (clean.failed)
         error_format(err, status, "%.*s", BYTES_ARG(before(text, "\n")));
     else

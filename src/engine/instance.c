@@ -200,6 +200,7 @@ struct engine_connection *connection_of_client(struct engine *engine,
 void engine_interrupt(struct engine_connection *connection) {
     /* DuckDB clears its own flag as each statement starts, so ours is looked at after that. */
     atomic_store(&connection->interrupted, true);
+    atomic_store(&connection->was_interrupted, true);
     duckdb_interrupt(connection->handle);
 }
 

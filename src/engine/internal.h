@@ -26,6 +26,7 @@ struct engine_connection {
     void *context;
     pthread_t thread; /* the one that began the latest statement */
     atomic_bool interrupted;
+    atomic_bool was_interrupted;     /* since the latest statement began, even if resumed */
     struct engine_result *streaming; /* the result that DuckDB is still producing */
     /* DuckDB keeps only the text of a callback's failure, so the rest waits here. */
     struct error *callback_error;

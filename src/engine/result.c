@@ -39,6 +39,7 @@ enum status connection_begin(struct engine_connection *connection, struct error 
     connection->executions++;
     connection->thread = pthread_self();
     failure_forget(connection);
+    atomic_store(&connection->was_interrupted, false);
     return check_interrupt(connection, err);
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/logging.h"
 #include "base/quote.h"
 #include "lake/attach.h"
 #include "lake/mounted.h"
@@ -47,6 +48,23 @@ enum status mounts_create(struct engine *engine, struct mounts **out, struct err
     return STATUS_OK;
 }
 
+/* Takes `sql`. */
+static enum status run(struct mounts *mounts, struct buffer *sql, struct error *err) {
+    const char *text = buffer_string(sql);
+    enum status status = buffer_check(sql, err);
+    if (!status)
+        status = engine_run(mounts->connection, text, err);
+    buffer_free(sql);
+    return status;
+}
+
+static enum status detach(struct mounts *mounts, const char *name, struct error *err) {
+    struct buffer sql = {0};
+    buffer_add_string(&sql, "DETACH DATABASE IF EXISTS ");
+    quote_sql_name(&sql, name);
+    return run(mounts, &sql, err);
+}
+
 static void mount_destroy(struct mount *mount) {
     for (size_t i = 0; i < mount->view_count; i++)
         lake_table_release(mount->views[i]);
@@ -58,11 +76,15 @@ static void mount_destroy(struct mount *mount) {
 void mounts_destroy(struct mounts *mounts) {
     if (!mounts)
         return;
-    engine_disconnect(mounts->connection);
     for (struct mount *mount = mounts->first, *next; mount; mount = next) {
         next = mount->next;
+        /* Until it is detached, a DuckLake in which a commit once failed keeps the engine alive. */
+        struct error err;
+        if (!lake_is_streaming(mount->lake) && detach(mounts, lake_name(mount->lake), &err))
+            logging_warning("detach_failed", "%s", err.message);
         mount_destroy(mount);
     }
+    engine_disconnect(mounts->connection);
     pthread_mutex_destroy(&mounts->updating);
     pthread_mutex_destroy(&mounts->mutex);
     free(mounts);
@@ -76,16 +98,6 @@ struct lake *mounts_find(struct mounts *mounts, uint64_t number) {
     struct lake *lake = mount ? lake_retain(mount->lake) : NULL;
     pthread_mutex_unlock(&mounts->mutex);
     return lake;
-}
-
-/* Takes `sql`. */
-static enum status run(struct mounts *mounts, struct buffer *sql, struct error *err) {
-    const char *text = buffer_string(sql);
-    enum status status = buffer_check(sql, err);
-    if (!status)
-        status = engine_run(mounts->connection, text, err);
-    buffer_free(sql);
-    return status;
 }
 
 /* ---- Views. ---- */
@@ -202,13 +214,6 @@ static enum status update_views(struct mounts *mounts, struct mount *mount, stru
 }
 
 /* ---- Attachments. ---- */
-
-static enum status detach(struct mounts *mounts, const char *name, struct error *err) {
-    struct buffer sql = {0};
-    buffer_add_string(&sql, "DETACH DATABASE IF EXISTS ");
-    quote_sql_name(&sql, name);
-    return run(mounts, &sql, err);
-}
 
 static enum status attach(struct mounts *mounts, const struct mount *mount, struct error *err) {
     const struct lake *lake = mount->lake;

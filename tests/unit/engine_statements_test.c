@@ -235,6 +235,20 @@ static void an_early_interrupt_is_not_lost(void **state) {
     engine_statement_destroy(statement);
 }
 
+static void an_interrupt_between_fetches_outlasts_resuming(void **state) {
+    (void)state;
+    struct engine_statement *statement = prepare("FROM range(1000000000000000)");
+    struct engine_result *result = execute(statement);
+    engine_interrupt(connection);
+    engine_resume(connection);
+    enum status status = STATUS_OK;
+    while (!status)
+        status = skip_batch(result);
+    assert_int_equal(status, STATUS_CANCELLED);
+    engine_result_destroy(result);
+    engine_statement_destroy(statement);
+}
+
 static void *interrupt_after(void *spins) {
     for (volatile size_t i = 0; i < *(size_t *)spins; i++)
         continue;
@@ -381,6 +395,7 @@ int main(void) {
         cmocka_unit_test(a_late_failure_is_not_taken_for_the_end),
         cmocka_unit_test(dropping_a_result_spares_the_transaction),
         cmocka_unit_test(an_early_interrupt_is_not_lost),
+        cmocka_unit_test(an_interrupt_between_fetches_outlasts_resuming),
         cmocka_unit_test(an_interrupt_ends_a_statement_at_any_stage),
         cmocka_unit_test(a_function_runs_at_each_execution_and_keeps_its_status),
         cmocka_unit_test(settings_hold_on_every_connection),
