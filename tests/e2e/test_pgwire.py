@@ -184,8 +184,7 @@ def test_portals_take_turns_and_outlive_sync_in_a_transaction(raw):
             assert raw.ask(execute(name, 2000), SYNC).endswith("D " + ending)
             values += [int(value) for [value] in raw.rows()]
     assert seen["a"] == seen["b"] == list(range(5000))
-    raw.ask(query("COMMIT"))
-    assert raw.ask(execute("a"), SYNC) == "E34000 ZI"
+    assert raw.ask(run("COMMIT"), execute("a"), SYNC) == "1 2 C(COMMIT) E34000 ZI"
 
 
 def test_flush_shows_a_write_that_an_error_then_undoes(raw, db):

@@ -210,18 +210,11 @@ static bool enter_any_worker(struct step *step) {
 
 /* ---- Settling. ---- */
 
-static bool has_stale_portals(const struct backend *b) {
-    return b->portals.count > 0 && session_transaction(b->session) == TRANSACTION_NONE;
-}
-
 static void end_settling(struct backend *b) {
-    if (!b->settling_last) {
+    if (b->settling_last)
+        backend_ready(b);
+    else
         b->phase = b->owes_ready ? PHASE_SCRIPT : PHASE_MESSAGES;
-        return;
-    }
-    if (has_stale_portals(b))
-        drop_portals(b);
-    backend_ready(b);
 }
 
 /* Any thread, perhaps while the step that began the settling is still returning. */
@@ -234,7 +227,7 @@ static void on_settled(void *context, const struct error *err) {
 }
 
 void backend_settle(struct backend *b, bool last) {
-    if (last && has_stale_portals(b))
+    if (last && session_transaction(b->session) == TRANSACTION_NONE)
         drop_portals(b);
     b->settling_last = last;
     b->phase = PHASE_SETTLING;
@@ -244,13 +237,12 @@ void backend_settle(struct backend *b, bool last) {
 
 /* The usual case stays on the loop, so that an acknowledgement waits for no worker. */
 static void resume_after_settling(struct backend *b, struct step *step) {
-    bool failed = b->settle_error.status != STATUS_OK;
-    if ((failed || (b->settling_last && has_stale_portals(b))) && !enter_any_worker(step))
-        return;
-    if (!failed) {
+    if (b->settle_error.status == STATUS_OK) {
         end_settling(b);
         return;
     }
+    if (!enter_any_worker(step))
+        return;
     if (ends_in_tag(b))
         b->out.size = b->tag_start; /* the error takes its place */
     fail(b, &b->settle_error);

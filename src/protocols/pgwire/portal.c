@@ -20,7 +20,6 @@ static void close_result(struct portal *portal) {
     result_destroy(portal->result);
     portal->batch = NULL;
     portal->result = NULL;
-    portal->state = PORTAL_DONE;
 }
 
 static void destroy_portal(struct registry_entry *entry) {
@@ -104,6 +103,20 @@ static void add_tag(struct backend *b, const char *command, uint64_t rows) {
     b->tag_end = b->out.size;
 }
 
+static void retire(struct backend *b, struct portal *portal) {
+    bool empty = result_kind(portal->result) == RESULT_EMPTY;
+    const char *command = empty ? "" : result_command(portal->result);
+    b->running = NULL;
+    if (strcmp(command, "COMMIT") == 0 || strcmp(command, "ROLLBACK") == 0) {
+        registry_clear(&b->portals, NULL);
+    } else if (b->owes_ready) {
+        registry_remove(&b->portals, "");
+    } else {
+        close_result(portal);
+        portal->state = empty ? PORTAL_BOUND : PORTAL_DONE; /* an empty one may run again */
+    }
+}
+
 static enum status complete(struct backend *b, struct portal *portal, struct error *err) {
     const struct result *result = portal->result;
     if (result_notice(result))
@@ -117,13 +130,7 @@ static enum status complete(struct backend *b, struct portal *portal, struct err
         bool selects = portal->columns && strcmp(result_command(result), "SELECT") == 0;
         add_tag(b, result_command(result), selects ? portal->rows_sent : result_rows(result));
     }
-    bool empty = result_kind(result) == RESULT_EMPTY;
-    close_result(portal);
-    if (empty)
-        portal->state = PORTAL_BOUND; /* PostgreSQL lets it run again */
-    b->running = NULL;
-    if (b->owes_ready)
-        registry_remove(&b->portals, "");
+    retire(b, portal);
     backend_settle(b, b->owes_ready && b->statement.size == 0);
     return STATUS_OK;
 }
