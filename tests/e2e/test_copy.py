@@ -9,8 +9,8 @@ from psycopg.types.json import Json
 
 from harness import wait_until
 from postgres_values import ASYNCPG_NAMES, ROWS, SELECT, TYPES, for_asyncpg, rows_with_json
+from raw_http import metric
 from raw_postgres import COPY_DONE, SYNC, RawClient, message, query, run, string
-from server_metrics import metric
 
 pytest_plugins = ["postgres_fixtures"]
 

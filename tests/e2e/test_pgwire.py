@@ -14,6 +14,7 @@ from psycopg.types.json import Json, Jsonb
 
 from harness import wait_until
 from postgres_values import ASYNCPG_NAMES, ROWS, SELECT, TYPES, for_asyncpg, rows_with_json
+from raw_http import metric
 from raw_postgres import (
     FLUSH,
     SYNC,
@@ -28,7 +29,6 @@ from raw_postgres import (
     run,
     startup,
 )
-from server_metrics import metric
 
 pytest_plugins = ["postgres_fixtures"]
 

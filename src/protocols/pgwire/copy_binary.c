@@ -1,5 +1,6 @@
 /* Binary COPY: a header, then rows of a field count and fields behind their lengths, then a count
  * of -1. Nothing names the fields' types, so they are those that a query would report. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "protocols/pgwire/copy_reader_internal.h"
@@ -110,6 +111,7 @@ enum status copy_binary_feed(struct copy_reader *reader, struct bytes data, stru
             buffer_add_bytes(carried, piece);
             if (carried->size < wanted)
                 return buffer_check(carried, err);
+            assert(carried->data);
             piece = buffer_bytes(carried);
             carried->size = 0;
         }
