@@ -139,6 +139,10 @@ if(cmocka_FOUND)
   weir_programs(test_tools tests/tools/*.c test_support)
   if(WEIR_SANITIZE STREQUAL "fuzzer")
     weir_programs(fuzzers tests/fuzz/*_fuzz.c test_support -fsanitize=fuzzer)
+  else()
+    # Never built: this puts them in compile_commands.json, for clang-tidy and editors.
+    weir_library(fuzz_sources FOLDER tests/fuzz LINK test_support)
+    set_target_properties(fuzz_sources PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()
 
   # Loaded with LD_PRELOAD ahead of any sanitizer's runtime, so never instrumented.

@@ -194,7 +194,7 @@ def lint(_: argparse.Namespace) -> Tally:
         Program("mypy", [TOOLS / "mypy", *typed]),
         Program("shellcheck", ["shellcheck", ".ci/run", *scripts]),
     ]
-    tidied = [f for f in c_files if f.suffix == ".c" and f.parts[0] != "tests"]
+    tidied = [f for f in c_files if f.suffix == ".c"]
     for parent in sorted({f.parent for f in tidied}):
         files = [f for f in tidied if f.parent == parent]
         programs.append(
