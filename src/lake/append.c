@@ -1,6 +1,5 @@
 #include "lake/append.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -24,7 +23,7 @@ struct append {
     struct receipt_claim *claim;
     struct receipt_waiter waiter;
     struct task discard;
-    atomic_uint unfinished; /* of the outcome, and the discarding of the write */
+    atomic_uint unfinished; /* append_commit or `discard`, and a commit or the waiter */
     struct error outcome;
     uint64_t *rows_out;
     struct completion done;
@@ -128,69 +127,72 @@ static void committed(void *context, const struct error *err) {
     finish_part(append);
 }
 
-static void answer_as_first(struct receipt_waiter *waiter, const struct receipt *first,
-                            const struct error *err) {
-    struct append *append = CONTAINER_OF(waiter, struct append, waiter);
-    if (err) {
-        append->outcome = *err;
-    } else if (memcmp(&first->digest, &append->digest, sizeof append->digest) != 0) {
+static void answer_as(struct append *append, const struct receipt *first) {
+    if (memcmp(&first->digest, &append->digest, sizeof append->digest) != 0) {
         error_format(&append->outcome, STATUS_KEY_REUSED,
                      "this idempotency key was already used for a different request");
-    } else {
-        append->rows = first->rows;
-        metric_add(&repeats, 1);
+        return;
     }
+    append->rows = first->rows;
+    metric_add(&repeats, 1);
+}
+
+static void first_settled(struct receipt_waiter *waiter, const struct receipt *first,
+                          const struct error *err) {
+    struct append *append = CONTAINER_OF(waiter, struct append, waiter);
+    if (err)
+        append->outcome = *err;
+    else
+        answer_as(append, first);
     finish_part(append);
 }
 
-/* Unless it sets append->claim, the waiter supplies the outcome. */
-static enum status claim_key(struct append *append, struct error *err) {
-    append->waiter.settled = answer_as_first;
-    if (append->repeat) {
-        answer_as_first(&append->waiter, &append->receipt, NULL);
-        return STATUS_OK;
-    }
-    /* Even without rows there is a commit, to carry the receipt. */
+static void commit_write(struct append *append, struct bytes note) {
+    struct log_write *write = append->write;
+    append->write = NULL;
+    append->unfinished++;
+    log_write_commit(write, note, (struct completion){committed, append});
+}
+
+/* Even without rows there is a commit, to carry the receipt. */
+static enum status commit_keyed(struct append *append, struct error *err) {
     enum status status = start_write(append, err);
     if (status != STATUS_OK)
         return status;
     append->receipt.digest = append->digest;
     append->receipt.rows = append->rows;
     append->receipt.time = clock_now();
-    return receipts_claim(lake_receipts(append->lake), &append->receipt,
-                          log_end(lake_log(append->lake)), &append->waiter, &append->claim, err);
-}
-
-static void commit_write(struct append *append) {
-    uint8_t note[RECEIPT_NOTE_SIZE] = {0};
-    if (append->claim)
+    append->waiter.settled = first_settled;
+    append->unfinished++;
+    status = receipts_claim(lake_receipts(append->lake), &append->receipt,
+                            log_end(lake_log(append->lake)), &append->waiter, &append->claim, err);
+    if (status != STATUS_OK || append->claim)
+        append->unfinished--; /* the waiter will not run */
+    if (append->claim) {
+        uint8_t note[RECEIPT_NOTE_SIZE];
         receipt_write_note(&append->receipt, note);
-    struct log_write *write = append->write;
-    append->write = NULL;
-    log_write_commit(write, bytes_of(note, append->claim ? sizeof note : 0),
-                     (struct completion){committed, append});
+        commit_write(append, bytes_of(note, sizeof note));
+    }
+    return status;
 }
 
 void append_commit(struct append *append, const struct append_digest *digest, uint64_t *rows,
                    struct completion done) {
-    assert(digest || !append->keyed);
     append->rows_out = rows;
     append->done = done;
-    append->unfinished = 2;
-    struct error err;
-    enum status status;
-    if (append->keyed) {
+    append->unfinished = 1;
+    if (append->keyed)
         append->digest = *digest;
-        status = claim_key(append, &err);
-    } else {
-        status = lake_check_writable(append->lake, &err);
-    }
+    struct error err;
+    enum status status = STATUS_OK;
+    if (append->repeat)
+        answer_as(append, &append->receipt);
+    else if (append->keyed)
+        status = commit_keyed(append, &err);
+    else if ((status = lake_check_writable(append->lake, &err)) == STATUS_OK && append->write)
+        commit_write(append, (struct bytes){0});
     if (status != STATUS_OK)
-        committed(append, &err);
-    else if (append->keyed ? append->claim != NULL : append->write != NULL)
-        commit_write(append);
-    else if (!append->keyed)
-        committed(append, NULL);
+        append->outcome = err;
 
     if (append->write) {
         append->discard.run = discard;

@@ -1,4 +1,4 @@
-/* Everything that may happen to a catalog at once. */
+/* Everything that may happen to a catalog at once, on storage that keeps failing. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -6,10 +6,12 @@
 
 #include <cmocka.h>
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/fs_ops.h"
 #include "support/lake_fixture.h"
 
 #define NOISE "SELECT hash(range) AS n FROM range(500)"
@@ -18,6 +20,7 @@ enum {
     WRITERS = 4,
     WRITES = 120,
     PUBLICATIONS = 6,
+    FAULT_PERIOD = 41,
 };
 
 static struct lake_fixture *f;
@@ -30,6 +33,36 @@ struct worker {
     struct error err;
 };
 
+/* Storage on which every so many writes, syncs and renames fail. */
+static struct fs_ops unsteady_ops;
+static struct fs unsteady_fs = {&unsteady_ops};
+static atomic_uint operations;
+
+static bool stumbles(void) {
+    return !finished && ++operations % FAULT_PERIOD == 0;
+}
+
+static int unsteady_write(struct file *file, uint64_t at, const struct iovec *parts, size_t count) {
+    return stumbles() ? EIO : fs_system()->ops->write(file, at, parts, count);
+}
+
+static int unsteady_sync(struct file *file) {
+    return stumbles() ? EIO : fs_system()->ops->sync(file);
+}
+
+static int unsteady_rename(struct fs *fs, const char *from, const char *to) {
+    return stumbles() ? EIO : fs_system()->ops->rename(fs, from, to);
+}
+
+static enum status try_flush(struct error *err) {
+    struct error problem;
+    enum status status = lake_fixture_flush(f->lake, &problem);
+    if (status == STATUS_OK || status == STATUS_IO)
+        return STATUS_OK;
+    *err = problem;
+    return status;
+}
+
 /* Two writers for each table send the same keys, so that every write races its repeat. */
 static void *write_keyed(void *argument) {
     struct worker *w = argument;
@@ -40,8 +73,7 @@ static void *write_keyed(void *argument) {
         struct fixture_write write = {w->table, batch, 1 + i % 3, key};
         if (!lake_fixture_write(f->lake, write, &rows, &w->err) && rows != 500 * write.copies)
             error_format(&w->err, STATUS_INTERNAL, "a repeat got another answer");
-        if (!w->err.status && i % (WRITES / PUBLICATIONS) == 0 &&
-            lake_fixture_flush(f->lake, &w->err))
+        if (!w->err.status && i % (WRITES / PUBLICATIONS) == 0 && try_flush(&w->err))
             break;
     }
     return NULL;
@@ -57,7 +89,7 @@ static void *write_regardless(void *argument) {
         enum status status =
             lake_fixture_write(f->lake, (struct fixture_write){w->table, batch, 2}, NULL, &err);
         if (status == STATUS_NO_TABLE)
-            status = lake_fixture_flush(f->lake, &err);
+            status = try_flush(&err);
         if (status || lake_streams(f->lake, &streams, &count, &err))
             w->err = err;
         lake_streams_free(streams, count);
@@ -68,6 +100,12 @@ static void *write_regardless(void *argument) {
 static void publish_often(struct lake_fixture *fixture) {
     fixture->config.publish_size = 32 * KIB;
     fixture->config.publish_interval = 20 * MICROS_PER_MILLI;
+    unsteady_ops = *fs_system()->ops;
+    unsteady_ops.write = unsteady_write;
+    unsteady_ops.sync = unsteady_sync;
+    unsteady_ops.rename = unsteady_rename;
+    store_close(fixture->config.store);
+    assert_succeeds(store_open(fixture->folder, &unsteady_fs, &fixture->config.store, &err));
 }
 
 static void create_and_drop(void) {
@@ -93,14 +131,20 @@ static void each_row_is_published_once(void **state) {
                                         i < WRITERS ? write_keyed : write_regardless, &workers[i]),
                          0);
     create_and_drop();
-    create_and_drop();
-    finished = true;
     for (size_t i = 0; i <= WRITERS; i++) {
+        finished = i == WRITERS;
         pthread_join(workers[i].thread, NULL);
         if (workers[i].err.status)
             fail_msg("%s", workers[i].err.message);
     }
-    lake_stop(f->lake, true);
+    assert_true(operations >= FAULT_PERIOD);
+    assert_succeeds(lake_fixture_flush(f->lake, &err));
+    lake_stop(f->lake, false);
+    char files[32];
+    snprintf(files, sizeof files, "%zu",
+             lake_fixture_count_files(f, "a") + lake_fixture_count_files(f, "b") +
+                 lake_fixture_count_files(f, "passing"));
+    assert_answer(f->outside, "SELECT count(*) FROM metadata.ducklake_data_file", files);
     assert_answer(f->outside,
                   "SELECT count(*), count(DISTINCT _weir_offset), max(_weir_offset) FROM lake.a"
                   " UNION SELECT count(*), count(DISTINCT _weir_offset), max(_weir_offset)"
