@@ -228,8 +228,9 @@ enum status catalog_open(const struct catalog_config *config, bool streaming, bo
     if (status == STATUS_OK)
         status = streaming ? make_change(c, &(struct change){change_nothing}, err)
                            : sync_last_commit(c, err);
-    *out = status == STATUS_OK && streaming ? c : NULL;
-    if (!*out)
+    if (status == STATUS_OK)
+        *out = c;
+    else
         catalog_close(c);
     return status;
 }

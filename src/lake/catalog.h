@@ -22,7 +22,8 @@ struct catalog_config {
 
 struct catalog;
 
-/* With `create`, makes whatever is missing. A plain catalog is only checked, and *out is NULL. */
+/* With `create`, makes whatever is missing. A plain catalog is only kept open, for its readers'
+ * sake. */
 MUST_CHECK enum status catalog_open(const struct catalog_config *config, bool streaming,
                                     bool create, struct catalog **out, struct error *err);
 /* Accepts NULL. */

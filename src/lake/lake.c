@@ -32,7 +32,7 @@ struct lake {
     atomic_bool stopped;
     struct task closer;
 
-    /* For a streaming catalog. */
+    /* NULL for a plain catalog. */
     struct log *log;
     struct receipts *receipts;
     struct publisher *publisher;

@@ -101,6 +101,17 @@ void metadata_host_destroy(struct metadata_host *host) {
     free(host);
 }
 
+/* The extension opens SQLite for each transaction, and the last to close it checkpoints and deletes
+ * the write-ahead file under an exclusive lock. The next must then make it again, which a full disk
+ * refuses even to a reader. A transaction that reads no table keeps it open, and holds no snapshot.
+ */
+static enum status keep_open(struct metadata *m, struct error *err) {
+    char sql[96];
+    snprintf(sql, sizeof sql, "BEGIN; FROM sqlite_query('%s', 'SELECT 1')", m->tables);
+    enum status status = engine_connect(m->engine->engine, NULL, &m->keeper, err);
+    return status == STATUS_OK ? engine_run(m->keeper, sql, err) : status;
+}
+
 bool metadata_works(const struct metadata *m) {
     return m->connection && !engine_is_broken(m->engine->engine);
 }
@@ -120,6 +131,8 @@ enum status metadata_connect(struct metadata *m, bool create, struct error *err)
         attach_write_publisher(&m->sql, m->path, m->lake, m->tables, m->data_path, create);
         status = metadata_run(m, err);
     }
+    if (status == STATUS_OK)
+        status = keep_open(m, err);
     if (status != STATUS_OK)
         metadata_disconnect(m);
     return status;
@@ -134,6 +147,7 @@ static void run_regardless(struct metadata *m, const char *verb, const char *nam
 }
 
 void metadata_disconnect(struct metadata *m) {
+    engine_disconnect(m->keeper);
     if (metadata_works(m)) {
         run_regardless(m, "DETACH DATABASE IF EXISTS", m->lake);
         /* A failed ATTACH leaves this one behind. */
@@ -141,7 +155,7 @@ void metadata_disconnect(struct metadata *m) {
     }
     engine_disconnect(m->connection);
     release_engine(m->engine);
-    m->connection = NULL;
+    m->connection = m->keeper = NULL;
     m->engine = NULL;
     buffer_free(&m->sql);
 }

@@ -21,7 +21,7 @@ struct metadata {
     char lake[32], tables[32];
     struct buffer sql; /* the next statement */
     struct metadata_engine *engine;
-    struct engine_connection *connection;
+    struct engine_connection *connection, *keeper;
     unsigned failed_commits; /* since it was attached */
 };
 

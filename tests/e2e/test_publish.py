@@ -240,6 +240,14 @@ def test_the_metadata_that_a_commit_reads_stays_bounded(make_server):
     assert stored.query(SUMMARY) == summary(66)
 
 
+def test_the_write_ahead_file_stays_open_and_blocks_no_checkpoint(server, catalog):
+    _, stored = with_table(server, catalog)
+    server.ingest(catalog, "t", ids(0, 1))
+    server.sql("FLUSH", catalog)
+    assert stored.metadata("PRAGMA wal_checkpoint(TRUNCATE)") == [(0, 0, 0)]
+    assert Path(f"{stored.sqlite}-shm").exists()
+
+
 def test_a_commit_does_not_read_the_lists_of_files(server, catalog):
     _, stored = with_table(server, catalog)
     # DuckDB cannot read past text in a column of numbers.
