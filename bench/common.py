@@ -81,7 +81,7 @@ def rate(rows: int, seconds: Sequence[float]) -> str:
     slowest, median, fastest = (
         rows / 1e6 / pick(seconds) for pick in (max, statistics.median, min)
     )
-    return f"{median:6.2f}M rows/s ({slowest:.2f} to {fastest:.2f})"
+    return f"{median:#6.3g}M rows/s ({slowest:#.3g} to {fastest:#.3g})"
 
 
 def verdict(target: str, met: bool, applies: bool = True) -> str:

@@ -22,5 +22,5 @@ def run(settings: Settings) -> None:
                 found = lake.execute(f"SELECT count(*) FROM {settings.workload.name}").fetchall()
     require_equal("rows in the lake", found, [(rows,)])
     outcome = verdict(f"under {TARGET // MIB} MiB", peak < TARGET, settings.workload is EVENTS)
-    show("Through to publication", f"{rows / 1e6 / load.seconds:6.2f}M rows/s, in one run")
+    show("Through to publication", f"{rows / 1e6 / load.seconds:#6.3g}M rows/s, in one run")
     show("Peak resident memory", f"{peak / MIB:6.0f} MiB, {outcome}")
