@@ -1,5 +1,6 @@
 /* The table function that reads a log scan. Threads claim pieces in order and each holds one at a
  * time, so memory does not grow with the hot tier. Where order matters DuckDB uses one thread. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "engine/internal.h"
@@ -194,6 +195,7 @@ static enum status fill_chunk(const struct progress *progress, struct place *pla
     for (size_t i = 0; count > 0 && i < progress->column_count; i++) {
         duckdb_vector vector = duckdb_data_chunk_get_vector(chunk, i);
         size_t column = progress->columns[i];
+        assert(column == MARKER_COLUMN || place->rows.batch);
         if (column == MARKER_COLUMN)
             memset(duckdb_vector_get_data(vector), true, count);
         else if (column == OFFSET_COLUMN)

@@ -1,4 +1,5 @@
 /* DuckDB's types and ours. */
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -115,8 +116,10 @@ static enum status read_element(duckdb_logical_type logical, size_t depth, struc
     enum status status = read_type(array ? duckdb_array_type_child_type(logical)
                                          : duckdb_list_type_child_type(logical),
                                    depth, arena, &element->type, err);
-    if (!status && map)
+    if (!status && map) {
+        assert(element->type.children);
         ((struct field *)element->type.children)[0].not_null = true;
+    }
     return status;
 }
 
