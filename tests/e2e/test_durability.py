@@ -18,6 +18,7 @@ from harness import BUILD_DIR, Server, open_lake, wait_until
 from power_cut import Disk, Event, read_trace
 
 KILL_ROUNDS = int(os.environ.get("WEIR_KILL_ROUNDS", "12"))
+EVERY_CUT = bool(os.environ.get("WEIR_EVERY_CUT"))
 SEED = int(os.environ.get("WEIR_TEST_SEED", "1"))
 MIB = 1 << 20
 CATALOG = "admin__stream"
@@ -204,21 +205,24 @@ def test_a_power_cut_at_each_step(make_server, tmp_path, unsynced):
         assert stock_writes(metadata_path, "t", sizes) == stored | {1}
 
     disk, chance = Disk(server.data_dir), random.Random(SEED) if unsynced == "torn" else None
-    acknowledged, created, cuts = set(), 0, 0
+    acknowledged, created, steps, cuts = set(), 0, 0, 0
     for event, inode, number, data in read_trace(trace):
         if event == Event.SEND:
             created += bytes(data).count(b"CREATE TABLE")
             counts = re.findall(rb'(?:INSERT 0 |COPY |"rows": ?)(\d+)', bytes(data))
             acknowledged |= {int(count) - 100 for count in counts}
         elif event == Event.SYNC_END and disk.would_change(inode, number):
-            disk.restore(chance)
-            check(acknowledged, created)
-            cuts += 1
+            steps += 1
+            # Each costs a start, so the first start's own steps, and tearing, are sampled.
+            if EVERY_CUT or (created == 2 and not chance) or steps % 7 == SEED % 7:
+                disk.restore(chance)
+                check(acknowledged, created)
+                cuts += 1
         disk.apply(event, inode, number, data)
     disk.restore(chance)
     check(acknowledged, created)
-    assert acknowledged == set(sizes) and cuts > 2 * len(sizes)
-    print(f"{cuts} cuts")
+    assert acknowledged == set(sizes) and cuts > len(sizes)
+    print(f"cut before {cuts} of {steps} syncs")
 
 
 def test_after_a_failed_sync_writes_are_refused_and_reads_go_on(make_server, tmp_path):

@@ -1,0 +1,57 @@
+"""The examples in the README and docs/ do what they show."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import PATIENCE, ROOT
+
+pytestmark = pytest.mark.slow
+
+
+def check_examples(page, folder, environment, replacements=None):
+    """Runs a page's `console` blocks as one script, in which "$ " and "> " mark what is typed."""
+    blocks = re.findall(r"```console\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    lines = re.sub(r"\\\n *", "", "".join(blocks)).splitlines()
+    script = "\n".join(line[2:] for line in lines if line.startswith(("$ ", "> ")))
+    for old, new in (replacements or {}).items():
+        script = script.replace(old, new)
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-euc", script],
+        env=environment | {"PATH": path, "no_proxy": "*", "PSQLRC": os.devnull},
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert blocks and (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.splitlines() == [line for line in lines if not line.startswith(("$ ", "> "))]
+
+
+def test_the_readme(make_server, tmp_path):
+    server = make_server(env={"WEIR_ADMIN_PASSWORD": None})
+    (tmp_path / "weir-data").symlink_to(server.data_dir)
+    ports = {"-p 5432": f"-p {server.pg_port}", ":8080": f":{server.http_port}"}
+    check_examples("README.md", tmp_path, {}, ports)
+
+
+def test_the_sql_page(make_server, tmp_path):
+    check_examples("docs/sql.md", tmp_path, make_server().pg_environment())
+
+
+def test_the_http_page(make_server, tmp_path):
+    server = make_server()
+    check_examples("docs/http.md", tmp_path, {"WEIR": server.url, "PASSWORD": server.password})
+
+
+def test_every_link_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / target if target else page).read_text()
+            headings = {h.lower().replace(" ", "-") for h in re.findall(r"(?m)^#+ (.*)", text)}
+            assert not anchor or anchor in headings, f"{page.name}: {target}#{anchor}"
