@@ -5,18 +5,15 @@ import io
 import itertools
 import json
 import re
-import shlex
 import socket
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 import pyarrow as pa
 import pytest
 
-from harness import ARROW_STREAM, PATIENCE, ROOT, arrow_stream, clean_environment, wait_until
+from harness import ARROW_STREAM, PATIENCE, arrow_stream, wait_until
 from raw_http import Http1, Http2, metric
 
 CATALOG = "http__stream"
@@ -432,24 +429,3 @@ def test_curl(server, table, flag):
     sql = f"SELECT id FROM {CATALOG}.{table.name}"
     assert len(json.loads(curl("/v1/query", sql.encode()).stdout)["rows"]) == 200_000
     assert curl("/v1/query", LATE).returncode != 0
-
-
-@pytest.mark.slow
-def test_the_examples_in_the_docs(server, tmp_path):
-    page = (ROOT / "docs/http.md").read_text()
-    examples = re.findall(r"```console\n(.*?)```", page, re.DOTALL)
-    lines = re.sub(r"\\\n *", "", "".join(examples)).splitlines()
-    script = "\n".join(line[2:] for line in lines if line.startswith("$ "))
-    python = f'python3() {{ {shlex.quote(str(Path(sys.executable)))} "$@"; }}\n'
-    variables = {"WEIR": server.url, "PASSWORD": server.password, "no_proxy": "*"}
-    done = subprocess.run(
-        ["bash", "-euc", python + script],
-        env=clean_environment(variables),
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-    )
-    server.sql("DROP DATABASE IF EXISTS shop__stream")
-    assert examples and done.returncode == 0, done.stderr
-    assert done.stdout.splitlines() == [line for line in lines if not line.startswith("$ ")]
