@@ -104,54 +104,86 @@ static inline struct extent extent_at(const struct node *node, size_t row) {
     return (struct extent){(size_t)start, (size_t)size};
 }
 
-static bool can_share_offsets(const struct node *node, struct selection rows,
-                              const struct array *out) {
-    const int32_t *offsets = node->offsets;
-    if ((node->kind != NODE_STRING && node->kind != NODE_LIST) || node->width != sizeof *offsets ||
-        !can_share(node, rows) || out->length == 0 || offsets[rows.first] != 0)
+/* Whether the node's own offsets describe these rows, but for where they start. */
+static bool offsets_suit(const struct node *node, struct selection rows, const struct array *out) {
+    if ((node->kind != NODE_STRING && node->kind != NODE_LIST) || !can_share(node, rows) ||
+        out->length == 0)
         return false;
     for (size_t i = 0; out->validity && i < out->length; i++)
-        if (!bit_get(out->validity, i) && offsets[rows.first + i + 1] != offsets[rows.first + i])
+        if (!bit_get(out->validity, i) && extent_at(node, rows.first + i).size != 0)
             return false;
     return true;
 }
 
-/* Sets out->offsets. If the contents lie side by side in the node, *start is where; else SIZE_MAX.
- */
+/* The loops below take the node by value, so that compilers know their stores leave it alone. The
+ * first two fill `offsets` and return where the contents lie; `start` is SIZE_MAX if they are
+ * scattered. */
+
+static struct extent shift_offsets(struct node node, size_t first, size_t count, int32_t *offsets) {
+    int64_t start = offset_at(node.offsets, node.width, first);
+    for (size_t i = 0; i <= count; i++)
+        offsets[i] = (int32_t)(offset_at(node.offsets, node.width, first + i) - start);
+    return (struct extent){(size_t)start,
+                           (size_t)(offset_at(node.offsets, node.width, first + count) - start)};
+}
+
+static struct extent sum_sizes(struct node node, struct selection rows, const uint8_t *validity,
+                               size_t count, int32_t *offsets) {
+    size_t total = 0, first = 0;
+    bool adjacent = node.kind != NODE_VIEW && !rows.picks;
+    offsets[0] = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (is_present(validity, i)) {
+            struct extent extent = extent_at(&node, row_at(rows, i));
+            if (adjacent) {
+                first = total == 0 ? extent.start : first;
+                adjacent = extent.start == first + total;
+            }
+            total += extent.size;
+        }
+        offsets[i + 1] = (int32_t)total;
+    }
+    return (struct extent){adjacent ? first : SIZE_MAX, total};
+}
+
+/* Sets out->offsets, and *start to where the contents lie side by side, or to SIZE_MAX. */
 static enum status gather_offsets(struct gatherer *g, const struct node *node,
                                   struct selection rows, struct array *out, size_t *start,
                                   struct error *err) {
+    bool suit = offsets_suit(node, rows, out);
     *start = 0;
-    if (can_share_offsets(node, rows, out)) {
+    if (suit && node->width == sizeof(int32_t) && extent_at(node, rows.first).start == 0) {
         out->offsets = (const int32_t *)node->offsets + rows.first;
         return STATUS_OK;
     }
     int32_t *offsets = allocate(g, out->length + 1, sizeof *offsets, err);
     if (!offsets)
         return error_status(err);
-    size_t total = 0, first = 0;
-    bool adjacent = node->kind != NODE_VIEW;
-    offsets[0] = 0;
-    for (size_t i = 0; i < out->length; i++) {
-        if (is_present(out->validity, i)) {
-            struct extent extent = extent_at(node, row_at(rows, i));
-            first = total == 0 ? extent.start : first;
-            adjacent &= extent.start == first + total;
-            total += extent.size;
-        }
-        offsets[i + 1] = (int32_t)total;
-    }
+    struct extent all = suit ? shift_offsets(*node, rows.first, out->length, offsets)
+                             : sum_sizes(*node, rows, out->validity, out->length, offsets);
     out->offsets = offsets;
-    *start = adjacent ? first : SIZE_MAX;
-    return total > INT32_MAX ? spend(g, SIZE_MAX, err) : STATUS_OK;
+    *start = all.start;
+    return all.size > INT32_MAX ? spend(g, SIZE_MAX, err) : STATUS_OK;
 }
 
-static inline const uint8_t *string_at(const struct node *node, size_t row) {
-    if (node->kind != NODE_VIEW)
-        return node->values + extent_at(node, row).start;
-    const struct view *view = (const struct view *)node->values + row;
-    return view->size <= VIEW_INLINE ? (const uint8_t *)view + sizeof view->size
-                                     : node->view_buffers[view->buffer].data + view->offset;
+/* `bytes` has VIEW_INLINE to spare, so that a short view is one move of a fixed size. */
+static void copy_strings(struct node node, struct selection rows, const int32_t *offsets,
+                         size_t count, uint8_t *bytes) {
+    for (size_t i = 0; i < count; i++) {
+        size_t size = (size_t)(offsets[i + 1] - offsets[i]), row = row_at(rows, i);
+        uint8_t *to = bytes + offsets[i];
+        if (size == 0)
+            continue;
+        if (node.kind == NODE_VIEW) {
+            const struct view *view = (const struct view *)node.values + row;
+            if (size <= VIEW_INLINE)
+                memcpy(to, (const uint8_t *)view + sizeof view->size, VIEW_INLINE);
+            else
+                memcpy(to, node.view_buffers[view->buffer].data + view->offset, size);
+        } else {
+            memcpy(to, node.values + extent_at(&node, row).start, size);
+        }
+    }
 }
 
 static enum status gather_strings(struct gatherer *g, const struct node *node,
@@ -159,20 +191,15 @@ static enum status gather_strings(struct gatherer *g, const struct node *node,
     size_t start;
     if (gather_offsets(g, node, rows, out, &start, err))
         return error_status(err);
-    const int32_t *offsets = out->offsets;
-    size_t total = (size_t)offsets[out->length];
-    if (start != SIZE_MAX && total > 0 && !node->transient) {
+    size_t total = (size_t)out->offsets[out->length];
+    if (start != SIZE_MAX && total > 0 && can_share(node, rows)) {
         out->values = node->values + start;
-        /* Picked rows may be shared by slice after slice, so they count as if copied. */
-        return rows.picks ? spend(g, total, err) : STATUS_OK;
+        return STATUS_OK;
     }
-    uint8_t *bytes = allocate(g, total, 1, err);
+    uint8_t *bytes = allocate(g, total + VIEW_INLINE, 1, err);
     if (!bytes)
         return error_status(err);
-    for (size_t i = 0; i < out->length; i++)
-        if (offsets[i + 1] > offsets[i])
-            memcpy(bytes + offsets[i], string_at(node, row_at(rows, i)),
-                   (size_t)(offsets[i + 1] - offsets[i]));
+    copy_strings(*node, rows, out->offsets, out->length, bytes);
     out->values = bytes;
     return STATUS_OK;
 }
@@ -200,7 +227,7 @@ static enum status gather_list(struct gatherer *g, const struct node *node, stru
     const int32_t *offsets = out->offsets;
     size_t total = (size_t)offsets[out->length];
     /* Whatever may be read more than once is copied, and so paid for. */
-    if (elements.first == SIZE_MAX || rows.picks || node->kind == NODE_LIST_VIEW) {
+    if (elements.first == SIZE_MAX || node->kind == NODE_LIST_VIEW) {
         uint32_t *picks = allocate(g, total, sizeof *picks, err);
         if (!picks)
             return error_status(err);
