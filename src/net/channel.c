@@ -5,7 +5,7 @@
 #include "base/clock.h"
 
 /* How HTTP/2 opens (RFC 9113, 3.4), and no HTTP/1.1 request does. */
-static const char preface[] = "PRI ";
+static const uint8_t preface[] = "PRI ";
 
 static void free_ended_exchanges(struct channel *channel) {
     for (struct exchange **link = &channel->exchanges, *exchange; (exchange = *link);) {

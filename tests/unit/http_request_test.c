@@ -193,7 +193,8 @@ static void test_parcels_hold_the_stream_wherever_it_is_split_or_cut(void **stat
         size_t blocks = feed(&intake, bytes_of(stream.data, at), &seen);
         blocks += feed(&intake, bytes_of(stream.data + at, stream.size - at), &seen);
         assert_int_equal(blocks, 1);
-        assert_true(bytes_equal(buffer_bytes(&seen), buffer_bytes(&stream)));
+        assert_int_equal(seen.size, stream.size);
+        assert_memory_equal(seen.data, stream.data, seen.size);
         parcel_free(&intake.parcel);
 
         intake = (struct intake){.max_message_size = MIB};
@@ -202,7 +203,8 @@ static void test_parcels_hold_the_stream_wherever_it_is_split_or_cut(void **stat
         struct parcel last = intake_end(&intake);
         size_t dropped = last.missing > 0 ? INTAKE_LARGE_BODY - last.missing : 0;
         assert_int_equal(unpack(last, &seen), 0);
-        assert_true(bytes_equal(buffer_bytes(&seen), bytes_of(stream.data, at - dropped)));
+        assert_int_equal(seen.size, at - dropped);
+        assert_memory_equal(seen.data, stream.data, seen.size);
     }
     buffer_free(&stream);
     buffer_free(&seen);

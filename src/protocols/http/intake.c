@@ -75,6 +75,7 @@ enum status intake_feed(struct intake *intake, struct bytes *input, struct error
         (intake->wanted == 0 && intake->stage == INTAKE_HEAD && measure(intake, err)))
         return error_status(err);
     if (intake->wanted == 0) {
+        assert(parcel->head.data);
         buffer_add_bytes(&parcel->messages, buffer_bytes(&parcel->head));
         buffer_add_bytes(&parcel->messages, piece); /* usually the whole body, copied only once */
         parcel->head.size = 0;
