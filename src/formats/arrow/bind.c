@@ -42,7 +42,7 @@ static enum status take_buffer(struct binder *b, size_t least, const char *what,
 
 static enum status bind_validity(struct binder *b, struct node *node, size_t null_count,
                                  struct error *err) {
-    struct bytes bits;
+    struct bytes bits = {0};
     size_t size = (node->length + 7) / 8;
     if (take_buffer(b, null_count > 0 ? size : 0, "validity bits", &bits, err))
         return error_status(err);

@@ -55,8 +55,9 @@ struct flat_table flat_root(struct flat_reader *reader) {
 }
 
 int64_t flat_integer(struct flat_table table, unsigned slot, size_t width, int64_t otherwise) {
-    size_t at = locate(table, slot), unused_bits = 8 * (WORD - width);
-    return at ? (int64_t)(load(table.reader, at, width) << unused_bits) >> unused_bits : otherwise;
+    size_t at = locate(table, slot);
+    uint64_t sign = UINT64_C(1) << (8 * width - 1);
+    return at ? (int64_t)((load(table.reader, at, width) ^ sign) - sign) : otherwise;
 }
 
 struct flat_table flat_child(struct flat_table table, unsigned slot) {

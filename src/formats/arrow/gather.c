@@ -146,24 +146,23 @@ static struct extent sum_sizes(struct node node, struct selection rows, const ui
     return (struct extent){adjacent ? first : SIZE_MAX, total};
 }
 
-/* Sets out->offsets, and *start to where the contents lie side by side, or to SIZE_MAX. */
+/* Sets out->offsets, and *all as those loops return it. */
 static enum status gather_offsets(struct gatherer *g, const struct node *node,
-                                  struct selection rows, struct array *out, size_t *start,
+                                  struct selection rows, struct array *out, struct extent *all,
                                   struct error *err) {
     bool suit = offsets_suit(node, rows, out);
-    *start = 0;
     if (suit && node->width == sizeof(int32_t) && extent_at(node, rows.first).start == 0) {
         out->offsets = (const int32_t *)node->offsets + rows.first;
+        *all = (struct extent){0, (size_t)out->offsets[out->length]};
         return STATUS_OK;
     }
     int32_t *offsets = allocate(g, out->length + 1, sizeof *offsets, err);
     if (!offsets)
         return error_status(err);
-    struct extent all = suit ? shift_offsets(*node, rows.first, out->length, offsets)
-                             : sum_sizes(*node, rows, out->validity, out->length, offsets);
+    *all = suit ? shift_offsets(*node, rows.first, out->length, offsets)
+                : sum_sizes(*node, rows, out->validity, out->length, offsets);
     out->offsets = offsets;
-    *start = all.start;
-    return all.size > INT32_MAX ? spend(g, SIZE_MAX, err) : STATUS_OK;
+    return all->size > INT32_MAX ? spend(g, SIZE_MAX, err) : STATUS_OK;
 }
 
 /* `bytes` has VIEW_INLINE to spare, so that a short view is one move of a fixed size. */
@@ -188,15 +187,14 @@ static void copy_strings(struct node node, struct selection rows, const int32_t 
 
 static enum status gather_strings(struct gatherer *g, const struct node *node,
                                   struct selection rows, struct array *out, struct error *err) {
-    size_t start;
-    if (gather_offsets(g, node, rows, out, &start, err))
+    struct extent all = {0};
+    if (gather_offsets(g, node, rows, out, &all, err))
         return error_status(err);
-    size_t total = (size_t)out->offsets[out->length];
-    if (start != SIZE_MAX && total > 0 && can_share(node, rows)) {
-        out->values = node->values + start;
+    if (all.start != SIZE_MAX && all.size > 0 && can_share(node, rows)) {
+        out->values = node->values + all.start;
         return STATUS_OK;
     }
-    uint8_t *bytes = allocate(g, total + VIEW_INLINE, 1, err);
+    uint8_t *bytes = allocate(g, all.size + VIEW_INLINE, 1, err);
     if (!bytes)
         return error_status(err);
     copy_strings(*node, rows, out->offsets, out->length, bytes);
@@ -219,27 +217,32 @@ static enum status gather_children(struct gatherer *g, const struct node *node,
     return STATUS_OK;
 }
 
+static void pick_elements(const struct node *node, struct selection rows, const struct array *list,
+                          size_t total, uint32_t *picks) {
+    for (size_t i = 0, done = 0; done < total; i++) {
+        struct extent extent = {0};
+        if (is_present(list->validity, i))
+            extent = extent_at(node, row_at(rows, i));
+        for (size_t j = 0; j < extent.size; j++)
+            picks[done++] = (uint32_t)(extent.start + j);
+    }
+}
+
 static enum status gather_list(struct gatherer *g, const struct node *node, struct selection rows,
                                struct array *out, struct error *err) {
-    struct selection elements = {0};
-    if (gather_offsets(g, node, rows, out, &elements.first, err))
+    struct extent all = {0};
+    if (gather_offsets(g, node, rows, out, &all, err))
         return error_status(err);
-    const int32_t *offsets = out->offsets;
-    size_t total = (size_t)offsets[out->length];
+    struct selection elements = {.first = all.start};
     /* Whatever may be read more than once is copied, and so paid for. */
-    if (elements.first == SIZE_MAX || node->kind == NODE_LIST_VIEW) {
-        uint32_t *picks = allocate(g, total, sizeof *picks, err);
+    if (all.start == SIZE_MAX || node->kind == NODE_LIST_VIEW) {
+        uint32_t *picks = allocate(g, all.size, sizeof *picks, err);
         if (!picks)
             return error_status(err);
-        for (size_t i = 0; i < out->length; i++) {
-            size_t size = (size_t)(offsets[i + 1] - offsets[i]);
-            size_t start = size > 0 ? extent_at(node, row_at(rows, i)).start : 0;
-            for (size_t j = 0; j < size; j++)
-                picks[(size_t)offsets[i] + j] = (uint32_t)(start + j);
-        }
+        pick_elements(node, rows, out, all.size, picks);
         elements = (struct selection){.picks = picks};
     }
-    return gather_children(g, node, elements, total, out, err);
+    return gather_children(g, node, elements, all.size, out, err);
 }
 
 /* The run that holds `row`, which is usually the one that held the row before. */

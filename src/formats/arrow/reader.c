@@ -51,6 +51,8 @@ static enum status refuse_length(struct bytes prefix, size_t max_message_size, s
 enum status ipc_measure(struct bytes prefix, size_t max_message_size, struct ipc_extent *out,
                         struct error *err) {
     *out = (struct ipc_extent){.head = framing_size(prefix)};
+    if (!prefix.data || prefix.size < out->head)
+        return STATUS_OK;
     struct reader r = reader_of(prefix);
     read_bytes(&r, out->head - ARROW_LENGTH_SIZE);
     size_t size = read_le(&r, ARROW_LENGTH_SIZE);
