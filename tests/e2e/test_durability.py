@@ -300,18 +300,20 @@ def test_a_stalled_copy_of_2_gb_delays_nobody_and_leaves_nothing(make_server):
 
     body = random.Random(SEED).randbytes(MIB)
     with server.connect() as stalled:
-        with pytest.raises(psycopg.errors.QueryCanceled):  # noqa: PT012
-            with stalled.cursor().copy("COPY t FROM STDIN (FORMAT BINARY)") as copy:
-                copy.set_types(["int8", "int4", "bytea"])
-                for n in range(2048):
-                    copy.write_row((0, n, body))
-                wait_until(lambda: disk_use(server.data_dir) > 2 * 10**9, "the rows to be staged")
+        with (
+            pytest.raises(TimeoutError),
+            stalled.cursor().copy("COPY t FROM STDIN (FORMAT BINARY)") as copy,
+        ):
+            copy.set_types(["int8", "int4", "bytea"])
+            for n in range(2048):
+                copy.write_row((0, n, body))
+            wait_until(lambda: disk_use(server.data_dir) > 2 * 10**9, "the rows to be staged")
 
-                # All of this finishes while the COPY is still open.
-                server.ingest(CATALOG, "t", rows_of(2, 10))
-                server.sql("FLUSH; CREATE TABLE other (id INT); INSERT INTO other VALUES (1)")
-                assert stored_writes(server.sql, "t", {1: 10, 2: 10}) == {1, 2}
-                raise psycopg.errors.QueryCanceled("given up")
+            # All of this finishes while the COPY is still open.
+            server.ingest(CATALOG, "t", rows_of(2, 10))
+            server.sql("FLUSH; CREATE TABLE other (id INT); INSERT INTO other VALUES (1)")
+            assert stored_writes(server.sql, "t", {1: 10, 2: 10}) == {1, 2}
+            raise TimeoutError("the client gives up")
         assert stalled.execute("SELECT count(*) FROM t").fetchall() == [(20,)]
 
     wait_until(lambda: disk_use(server.data_dir) < before + 16 * MIB, "the space to come back")
