@@ -107,7 +107,7 @@ void metadata_host_destroy(struct metadata_host *host) {
  */
 static enum status keep_open(struct metadata *m, struct error *err) {
     char sql[96];
-    snprintf(sql, sizeof sql, "BEGIN; FROM sqlite_query('%s', 'SELECT 1')", m->tables);
+    snprintf(sql, sizeof sql, "BEGIN; FROM system.main.sqlite_query('%s', 'SELECT 1')", m->tables);
     enum status status = engine_connect(m->engine->engine, NULL, &m->keeper, err);
     return status == STATUS_OK ? engine_run(m->keeper, sql, err) : status;
 }
