@@ -86,12 +86,14 @@ static void lines_end_alike(void **state) {
 static void the_end_marker_stands_alone(void **state) {
     (void)state;
     begin(COPY_TEXT);
-    reads("1\ta\n\\.\nignored\n", "1\ta\n");
+    reads("1\ta\n\\.\n\n", "1\ta\n");
+    refuses("1\ta\n\\.\n2\tb\n", STATUS_MALFORMED, "COPY data continues after its end marker");
     reads("1\ta\r\n\\.\r\n", "1\ta\n");
     reads("1\ta\n\\.", "1\ta\n");
     refuses("1\ta\\.\n2\tb\n", STATUS_MALFORMED, "COPY line 1: the end marker");
     begin(COPY_CSV);
-    reads("1,\\.\n2,\"\n\\.\n\"\n\\.\n3,c\n", "1\t\\\\.\n2\t\\n\\\\.\\n\n");
+    reads("1,\\.\n2,\"\n\\.\n\"\n\\.\n", "1\t\\\\.\n2\t\\n\\\\.\\n\n");
+    refuses("1,a\n\\.\n2,b\n", STATUS_MALFORMED, "COPY data continues after its end marker");
 }
 
 static void errors_name_line_and_column(void **state) {

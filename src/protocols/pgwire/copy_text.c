@@ -295,6 +295,9 @@ enum status copy_text_feed(struct copy_reader *reader, struct bytes data, struct
         if (end_line(reader, tail, *stop == '\n' ? EOL_LF : ending_after_cr(reader, &at), err))
             return error_status(err);
     }
+    /* The marker may have been meant as a value, so dropping what follows could lose rows. */
+    if (bytes_trim(bytes_of(at, (size_t)(end - at))).size > 0)
+        return error_set(err, STATUS_MALFORMED, "COPY data continues after its end marker \\.");
     return STATUS_OK;
 }
 
