@@ -53,8 +53,6 @@ static bool accept_variable(struct parser *p, struct command *c) {
         c->name = "transaction_isolation";
     else if (parser_accept(p, "NAMES"))
         c->name = "client_encoding";
-    else if (parser_accept(p, "SCHEMA"))
-        c->name = "search_path";
     else if (p->token.kind == TOKEN_WORD || p->token.kind == TOKEN_QUOTED_NAME)
         c->name = variable_name(parser_name(p));
     if (!c->name)
@@ -72,10 +70,14 @@ static const char *parse_setting(struct parser *p) {
     return parser_keep(p, &value);
 }
 
-static void parse_set(struct parser *p, struct command *c) {
+static void parse_scope(struct parser *p, const struct command *c) {
     (void)(parser_accept(p, "SESSION") || parser_accept(p, "GLOBAL"));
     if (token_is(p->token, "LOCAL"))
-        parser_fail(p, STATUS_UNSUPPORTED, "SET LOCAL is not supported");
+        parser_fail(p, STATUS_UNSUPPORTED, "%s LOCAL is not supported", c->tag);
+}
+
+static void parse_set(struct parser *p, struct command *c) {
+    parse_scope(p, c);
     if (!accept_variable(p, c))
         return;
     (void)(parser_accept(p, "TO") || parser_accept(p, "="));
@@ -85,8 +87,20 @@ static void parse_set(struct parser *p, struct command *c) {
 }
 
 static void parse_reset(struct parser *p, struct command *c) {
+    parse_scope(p, c);
     if (parser_accept(p, "ALL") || accept_variable(p, c))
         parser_expect_end(p);
+}
+
+/* Behind the routing's back, these would move DuckDB's search path or create tables. Either way
+ * rows could land in the in-memory database that holds a catalog's views. */
+static void parse_pragma(struct parser *p, struct command *c) {
+    (void)c;
+    const char *name = parser_name(p);
+    if (variable_name(name))
+        parser_fail(p, STATUS_UNSUPPORTED, "PRAGMA %s is not supported; use SET", name);
+    if (strcasecmp(name, "copy_database") == 0 || strcasecmp(name, "import_database") == 0)
+        parser_fail(p, STATUS_UNSUPPORTED, "PRAGMA %s is not supported", name);
 }
 
 static void parse_show(struct parser *p, struct command *c) {
@@ -123,23 +137,18 @@ static void parse_object_kind(struct parser *p, struct command *c) {
                 BYTES_ARG(p->token.text));
 }
 
-static bool is_about(const struct command *c, const char *object) {
-    const char *space = strchr(c->tag, ' ');
-    return space && strcmp(space + 1, object) == 0;
-}
-
 /* Leaves a `target` that resolves to the object's catalog, whatever the object is. */
 static void parse_object_name(struct parser *p, struct command *c) {
     c->defines = true;
-    c->temporary |= is_about(c, "SECRET");
-    if (c->temporary && is_about(c, "SECRET"))
+    c->temporary |= command_is_about(c, "SECRET");
+    if (c->temporary && command_is_about(c, "SECRET"))
         return;
-    if (is_about(c, "INDEX") && strncmp(c->tag, "CREATE", 6) == 0) {
+    if (command_is_about(c, "INDEX") && command_creates(c)) {
         (void)parser_name(p);
         parser_expect(p, "ON");
     }
     c->target = parser_qualified_name(p);
-    if (is_about(c, "COLUMN") && !parser_accept(p, ".") && c->target.count > 1)
+    if (command_is_about(c, "COLUMN") && !parser_accept(p, ".") && c->target.count > 1)
         c->target.count--;
 }
 
@@ -172,24 +181,24 @@ static void parse_create(struct parser *p, struct command *c) {
     (void)(parser_accept(p, "UNIQUE") || parser_accept(p, "RECURSIVE"));
     parse_object_kind(p, c);
     c->if_exists = parser_accept(p, "IF NOT EXISTS");
-    if (is_about(c, "DATABASE") && !c->stream_refusal && !c->temporary) {
+    if (command_is_about(c, "DATABASE") && !c->stream_refusal && !c->temporary) {
         parse_database(p, c, COMMAND_CREATE_DATABASE);
         return;
     }
     parse_object_name(p, c);
-    if (is_about(c, "TABLE"))
+    if (command_is_about(c, "TABLE"))
         parse_table_definition(p, c);
 }
 
 static void parse_drop(struct parser *p, struct command *c) {
     parse_object_kind(p, c);
     c->if_exists = parser_accept(p, "IF EXISTS");
-    if (is_about(c, "DATABASE")) {
+    if (command_is_about(c, "DATABASE")) {
         parse_database(p, c, COMMAND_DROP_DATABASE);
         return;
     }
     parse_object_name(p, c);
-    if (is_about(c, "TABLE")) {
+    if (command_is_about(c, "TABLE")) {
         c->kind = COMMAND_DROP_TABLE;
         (void)(parser_accept(p, "CASCADE") || parser_accept(p, "RESTRICT"));
         parser_expect_end(p);
@@ -198,7 +207,7 @@ static void parse_drop(struct parser *p, struct command *c) {
 
 static void parse_alter(struct parser *p, struct command *c) {
     parse_object_kind(p, c);
-    if (is_about(c, "DATABASE"))
+    if (command_is_about(c, "DATABASE"))
         parser_fail(p, STATUS_UNSUPPORTED, "%s is not supported", c->tag);
     (void)parser_accept(p, "IF EXISTS");
     parse_object_name(p, c);
@@ -273,7 +282,7 @@ static const struct {
     {"DESC", "SELECT", COMMAND_QUERY, NULL},
     {"SUMMARIZE", "SELECT", COMMAND_QUERY, NULL},
     {"CALL", "CALL", COMMAND_QUERY, NULL},
-    {"PRAGMA", "PRAGMA", COMMAND_QUERY, NULL},
+    {"PRAGMA", "PRAGMA", COMMAND_QUERY, parse_pragma},
     {"WITH", "SELECT", COMMAND_QUERY, parse_with},
     {"EXPLAIN", "EXPLAIN", COMMAND_QUERY, parse_explain},
     {"COPY", "COPY", COMMAND_QUERY, command_parse_copy},

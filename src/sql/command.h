@@ -77,6 +77,16 @@ static inline bool command_has_target(const struct command *command) {
     return command->kind >= COMMAND_INSERT && command->kind <= COMMAND_CHANGE;
 }
 
+/* For DDL: whether its object is of this kind, such as "TABLE". */
+static inline bool command_is_about(const struct command *command, const char *object) {
+    const char *space = strchr(command->tag, ' ');
+    return space && strcmp(space + 1, object) == 0;
+}
+
+static inline bool command_creates(const struct command *command) {
+    return strncmp(command->tag, "CREATE", strlen("CREATE")) == 0;
+}
+
 /* For command.c: each starts after its keyword. */
 void command_parse_copy(struct parser *p, struct command *c);
 void command_parse_insert(struct parser *p, struct command *c, struct bytes with);

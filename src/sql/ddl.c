@@ -18,13 +18,17 @@ enum status ddl_create_table(struct call *call, struct error *err) {
         return error_set(err, STATUS_NOT_FOUND, "there is no schema or database \"%s\"",
                          route->schema);
     struct schema *columns = NULL;
-    struct buffer notice = {0};
+    struct buffer definitions = {0}, notice = {0};
+    query_write_typed(&definitions, call->statement, call->command->body);
     struct link *link = NULL; /* not the session's, whose transaction and results must not notice */
-    enum status status =
-        link_open(call->session->service->workspaces, &call->session->user, &link, err);
+    enum status status = buffer_check(&definitions, err);
     if (status == STATUS_OK)
-        status = columns_define(link->connection, call->command->body, &columns, &notice, err);
+        status = link_open(call->session->service->workspaces, &call->session->user, &link, err);
+    if (status == STATUS_OK)
+        status =
+            columns_define(link->connection, buffer_bytes(&definitions), &columns, &notice, err);
     link_release(link);
+    buffer_free(&definitions);
     if (status == STATUS_OK)
         status = lake_create_table(route->lake, "main", route->name, columns, err);
     if (notice.size > 0)

@@ -3,6 +3,27 @@
 
 #include "sql/session_state.h"
 
+/* Roughly what a batch may come to once the table's other columns are filled in. */
+#define FILLED_BATCH_SIZE (32 * MIB)
+
+/* At least what a NULL of the type takes. */
+static size_t null_size(const struct type *type) {
+    size_t size = sizeof(int128);
+    for (size_t i = 0; type->id == TYPE_STRUCT && i < type->child_count; i++)
+        size += null_size(&type->children[i].type);
+    return size;
+}
+
+static size_t rows_per_batch(const struct schema *table) {
+    size_t row_size = 1;
+    for (size_t i = 0; i < table->count; i++) {
+        const struct field *column = &table->fields[i];
+        row_size +=
+            null_size(&column->type) + (column->default_sql ? strlen(column->default_sql) : 0);
+    }
+    return MAX(FILLED_BATCH_SIZE / row_size, 1);
+}
+
 static enum status pick_columns(const struct lake_table *table, struct name_list names,
                                 struct schema **out, struct error *err) {
     const struct schema *all = table->columns;
@@ -37,11 +58,13 @@ enum status destination_open(const struct route *route, struct name_list columns
         status = pick_columns(to.table, columns, &to.columns, err);
     else if (status == STATUS_OK)
         to.columns = schema_retain(to.table->columns);
-    if (status == STATUS_OK)
-        *out = to;
-    else
+    if (status != STATUS_OK) {
         destination_close(&to);
-    return status;
+        return status;
+    }
+    to.batch_rows = rows_per_batch(to.table->columns);
+    *out = to;
+    return STATUS_OK;
 }
 
 void destination_close(struct destination *destination) {

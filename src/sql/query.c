@@ -1,6 +1,7 @@
 /* Statements that DuckDB runs. */
 #include <stdio.h>
 
+#include "base/quote.h"
 #include "sql/session_state.h"
 
 static const struct type *element_of(const struct type *type) {
@@ -28,14 +29,43 @@ void query_write_parameter(struct buffer *out, size_t number, const struct type 
         buffer_add_string(out, name);
 }
 
+/* The digits of '\x00ff'::bytea, which is how drivers spell bytes. DuckDB would decode the first
+ * pair and keep the rest as letters. NULL data for anything else. */
+static struct bytes bytea_digits(struct token token, struct bytes following) {
+    static const char start[] = "'\\x";
+    size_t skipped = strlen(start);
+    if (token.kind != TOKEN_STRING || token.text.size <= skipped || token.text.size % 2 != 0 ||
+        memcmp(token.text.data, start, skipped) != 0 || !token_is(token_next(&following), "::") ||
+        !token_is(token_next(&following), "bytea"))
+        return (struct bytes){0};
+    struct bytes digits = bytes_of(token.text.data + skipped, token.text.size - skipped - 1);
+    for (size_t i = 0; i < digits.size; i++)
+        if (hex_digit_value(digits.data[i]) < 0)
+            return (struct bytes){0};
+    return digits;
+}
+
+static void write_blob_literal(struct buffer *out, struct bytes digits) {
+    buffer_add_byte(out, '\'');
+    for (size_t i = 0; i < digits.size; i += 2) {
+        buffer_add_string(out, "\\x");
+        buffer_add(out, digits.data + i, 2);
+    }
+    buffer_add_byte(out, '\'');
+}
+
 void query_rewrite(struct buffer *out, struct bytes sql, parameter_writer write, void *context) {
     const uint8_t *copied = sql.data, *end = sql.data + sql.size;
     for (struct token token; (token = token_next(&sql)).kind != TOKEN_END;) {
-        if (token.kind != TOKEN_PARAMETER)
+        struct bytes digits = bytea_digits(token, sql);
+        if (token.kind != TOKEN_PARAMETER && !digits.data)
             continue;
         buffer_add(out, copied, (size_t)(token.text.data - copied));
         buffer_add_byte(out, ' ');
-        write(context, out, token_parameter(token));
+        if (digits.data)
+            write_blob_literal(out, digits);
+        else
+            write(context, out, token_parameter(token));
         copied = token.text.data + token.text.size;
     }
     buffer_add(out, copied, (size_t)(end - copied));
@@ -44,6 +74,10 @@ void query_rewrite(struct buffer *out, struct bytes sql, parameter_writer write,
 static void write_declared(void *context, struct buffer *out, size_t number) {
     const struct statement *statement = context;
     query_write_parameter(out, number, &statement->declared->fields[number - 1].type);
+}
+
+void query_write_typed(struct buffer *out, struct statement *statement, struct bytes sql) {
+    query_rewrite(out, sql, write_declared, statement);
 }
 
 /* The engine must have been claimed. Frees `sql`. */
@@ -67,7 +101,7 @@ enum status query_prepare(struct statement *statement, struct bytes sql, struct 
         (statement->link == session->link && statement->prepared_from == sql.data))
         return status;
     struct buffer typed = {0};
-    query_rewrite(&typed, sql, write_declared, statement);
+    query_write_typed(&typed, statement, sql);
     struct engine_statement *prepared = NULL;
     status = prepare_text(session, &typed, &prepared, err);
     if (status != STATUS_OK)

@@ -148,6 +148,10 @@ const struct copy_options *result_copy_options(const struct result *result) {
     return &result->copy;
 }
 
+size_t result_batch_rows(const struct result *result) {
+    return result->destination.batch_rows;
+}
+
 uint64_t result_rows(const struct result *result) {
     return result->rows;
 }

@@ -131,6 +131,42 @@ static enum status find_temporary(struct session *session, const char *name, boo
     return status == STATUS_NO_TABLE ? STATUS_OK : status;
 }
 
+/* DuckDB would take such a schema's name for a database of its own, which nothing makes durable. */
+static bool names_engine_database(const char *name) {
+    return strcasecmp(name, "memory") == 0 || strcasecmp(name, "system") == 0 ||
+           strncasecmp(name, ENGINE_HIDDEN_PREFIX, strlen(ENGINE_HIDDEN_PREFIX)) == 0;
+}
+
+/* A streaming catalog holds no object of these kinds, so there the name is a temporary one's. */
+static bool drops_temporary_kind(const struct command *command) {
+    static const char *const tags[] = {"DROP MACRO", "DROP FUNCTION", "DROP SEQUENCE", "DROP TYPE",
+                                       "DROP INDEX"};
+    for (size_t i = 0; i < COUNT_OF(tags); i++)
+        if (strcmp(command->tag, tags[i]) == 0)
+            return true;
+    return false;
+}
+
+/* For a name without a database: a temporary object, or else one in the current catalog. */
+static enum status route_unqualified(struct session *session, const struct command *command,
+                                     struct route *out, struct error *err) {
+    /* The target of CREATE INDEX is its table. */
+    bool exists = !command_creates(command) || command_is_about(command, "INDEX");
+    bool may_be_temporary =
+        session->has_temporary && exists && strcasecmp(out->schema, "main") == 0;
+    bool temporary = false;
+    enum status status =
+        may_be_temporary ? find_temporary(session, out->name, &temporary, err) : STATUS_OK;
+    if (status != STATUS_OK || temporary)
+        return status;
+    status = session_current_lake(session, &out->lake, err);
+    if (may_be_temporary && route_is_stream(out) && drops_temporary_kind(command)) {
+        lake_release(out->lake);
+        out->lake = NULL;
+    }
+    return status;
+}
+
 enum status session_route(struct session *session, const struct command *command, struct route *out,
                           struct error *err) {
     const struct qualified_name *target = &command->target;
@@ -138,21 +174,16 @@ enum status session_route(struct session *session, const struct command *command
     if (command->temporary || (target->count > 1 && strcasecmp(target->parts[0], "temp") == 0))
         return STATUS_OK;
     out->name = target->parts[target->count - 1];
-    if (target->count == 3) {
-        out->schema = target->parts[1];
-        return catalogs_find(session->service->catalogs, &session->user, target->parts[0],
-                             &out->lake, err);
-    }
-    if (target->count == 2 && catalogs_find(session->service->catalogs, &session->user,
-                                            target->parts[0], &out->lake, err) == STATUS_OK)
-        return STATUS_OK;
-    if (target->count == 2)
-        out->schema = target->parts[0];
+    if (target->count == 1)
+        return route_unqualified(session, command, out, err);
 
-    bool may_be_hidden = session->has_temporary && strcasecmp(out->schema, "main") == 0 &&
-                         strncmp(command->tag, "CREATE", strlen("CREATE")) != 0;
-    bool hidden = false;
+    const char *first = target->parts[0];
     enum status status =
-        may_be_hidden ? find_temporary(session, out->name, &hidden, err) : STATUS_OK;
-    return status != STATUS_OK || hidden ? status : session_current_lake(session, &out->lake, err);
+        catalogs_find(session->service->catalogs, &session->user, first, &out->lake, err);
+    if (target->count == 3)
+        out->schema = target->parts[1];
+    if (status == STATUS_OK || target->count == 3 || names_engine_database(first))
+        return status;
+    out->schema = first;
+    return route_unqualified(session, command, out, err);
 }

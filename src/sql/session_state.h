@@ -63,6 +63,7 @@ struct destination {
     struct lake *lake;
     struct lake_table *table;
     struct schema *columns;
+    size_t batch_rows; /* see result_batch_rows */
 };
 
 struct result {
@@ -130,9 +131,11 @@ MUST_CHECK enum status query_prepare(struct statement *statement, struct bytes s
 MUST_CHECK enum status query_describe(struct statement *statement, struct error *err);
 /* Leaves rows in call->result, or only their count. */
 MUST_CHECK enum status query_execute(struct call *call, struct bytes sql, struct error *err);
-/* Copies `sql`, but lets `write` spell each $n. */
+/* Copies `sql` for DuckDB: respells PostgreSQL's bytea literals, and lets `write` spell each $n. */
 typedef void (*parameter_writer)(void *context, struct buffer *out, size_t number);
 void query_rewrite(struct buffer *out, struct bytes sql, parameter_writer write, void *context);
+/* The same for a part of the statement, with query_write_parameter for each $n. */
+void query_write_typed(struct buffer *out, struct statement *statement, struct bytes sql);
 /* $n, cast to its declared type so that DuckDB infers the rest from that. */
 void query_write_parameter(struct buffer *out, size_t number, const struct type *declared);
 

@@ -85,7 +85,7 @@ static enum status parse_row(struct values *v, struct error *err) {
             return destination_check_width(v->to, &v->statement->command, width + 1, err);
         const struct field *column = &columns->fields[width++];
         add_cell(v, cell_parse(p, &column->type), column);
-    } while (parser_accept(p, ","));
+    } while (parser_accept(p, ",") && !token_is(p->token, ")"));
     parser_expect(p, ")");
     (void)parser_accept(p, ",");
     if (v->width > 0 && width != v->width)
@@ -103,7 +103,8 @@ static enum status parse_stretch(struct values *v, struct error *err) {
     do
         status = parse_row(v, err);
     while (status == STATUS_OK && v->parser.token.kind != TOKEN_END &&
-           v->rows * v->width < STRETCH_CELLS && v->expressions < STRETCH_EXPRESSIONS);
+           v->rows < v->to->batch_rows && v->rows * v->width < STRETCH_CELLS &&
+           v->expressions < STRETCH_EXPRESSIONS);
     (void)buffer_string(&v->select);
     return status == STATUS_OK && (v->cells.failed || v->select.failed || v->origins.failed)
                ? error_no_memory(err)

@@ -39,6 +39,8 @@ static const struct variable {
 };
 
 static const struct variable *find(const char *name) {
+    if (strcasecmp(name, "schema") == 0) /* DuckDB's other name for it */
+        name = "search_path";
     for (size_t i = 0; i < COUNT_OF(table); i++)
         if (strcasecmp(table[i].name, name) == 0)
             return &table[i];

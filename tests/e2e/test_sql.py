@@ -82,6 +82,26 @@ class TestDatabases:
         db.execute(f"USE {catalog}; DROP DATABASE plain")
         assert ids(db) == [1, 2]
 
+    @pytest.mark.parametrize(
+        "statement",
+        [
+            "CREATE TABLE memory.lost (id INT)",
+            "CREATE SCHEMA memory.lost",
+            "PRAGMA search_path = '{}.main'",
+            "PRAGMA schema = 'memory.main'",
+            "SET \"schema\" = '{}.main'",
+            "RESET LOCAL search_path",
+            "PRAGMA copy_database('{0}_plain', '{0}')",
+        ],
+    )
+    def test_nothing_leads_a_write_into_memory(self, db, catalog, statement):
+        db.execute(f"CREATE DATABASE {catalog}_plain; USE {catalog}_plain")
+        with pytest.raises(psycopg.Error, match="not supported|does not exist|cannot be set"):
+            db.execute(statement.format(catalog))
+        db.execute("RESET SESSION search_path; CREATE TABLE kept (id INT)")
+        assert ids(db, f"{catalog}_plain.kept") == []
+        db.execute(f"USE {catalog}; DROP DATABASE {catalog}_plain")
+
 
 class TestTables:
     def test_a_recreated_table_starts_empty(self, db):
@@ -143,6 +163,13 @@ class TestTables:
         db.execute(f"INSERT INTO {catalog}.t (id) FROM t; DROP TABLE t")
         db.execute("INSERT INTO t (id) VALUES (8)")
         assert ids(db) == [7, 8]
+
+    def test_temporary_objects_of_every_kind_can_be_dropped(self, db):
+        db.execute("CREATE TEMP MACRO twice(x) AS 2 * x; CREATE TEMP SEQUENCE counter")
+        db.execute("CREATE TEMP TABLE scratch (id INT); CREATE INDEX by_id ON scratch (id)")
+        db.execute("DROP INDEX by_id; DROP SEQUENCE counter; DROP MACRO twice")
+        with pytest.raises(errors.UndefinedFunction):
+            db.execute("SELECT twice(1)")
 
     def test_sql_reaches_no_file_outside_the_data_folder(self, server, db, tmp_path):
         (tmp_path / "private.csv").write_text("1\n")
@@ -230,6 +257,27 @@ class TestInsert:
         db.execute("CREATE TABLE b (v BLOB)")
         db.execute(r"INSERT INTO b VALUES ('\x00ff'), ('\x00ff'::bytea), ('\x00\xFF')")
         assert rows(db, "SELECT DISTINCT v FROM b") == [(b"\x00\xff",)]
+
+    @pytest.mark.parametrize("value", [b"", b"\x00", b"\x00\xff'\\"])
+    def test_bytes_that_a_driver_spells_mean_the_same_everywhere(self, db, value):
+        cursor = psycopg.ClientCursor(db)
+        cursor.execute("CREATE TABLE b (v BLOB DEFAULT %s, vs BLOB[])", [value])
+        cursor.execute("INSERT INTO b (vs) VALUES ([%s])", [value])
+        cursor.execute("INSERT INTO b VALUES (%s, [%s])", [value] * 2)
+        cursor.execute("INSERT INTO b SELECT %s, [%s]", [value] * 2)
+        assert cursor.execute("FROM b WHERE v = %s", [value]).fetchall() == [(value, [value])] * 3
+
+    def test_a_row_may_end_in_a_comma(self, db):
+        db.execute("INSERT INTO t (id) VALUES (1,), (2,),")
+        assert ids(db) == [1, 2]
+
+    def test_a_narrow_column_of_a_wide_table_takes_any_number_of_rows(self, db):
+        db.execute(f"CREATE TABLE w (id TINYINT, pad VARCHAR DEFAULT '{'x' * 9000}')")
+        count = 62_000  # filled in, more than one batch may hold
+        with db.transaction(force_rollback=True):
+            with db.cursor().copy("COPY w (id) FROM STDIN") as copy:
+                copy.write("1\n" * count)
+            assert rows(db, "SELECT count(*) FROM w") == [(count,)]
 
 
 class TestTransactions:

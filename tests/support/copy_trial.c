@@ -51,8 +51,9 @@ static enum status feed(struct copy_reader *reader, struct bytes piece, struct e
 enum status copy_trial_run(const struct copy_trial *trial, struct bytes input, size_t first,
                            size_t step, struct buffer *out, struct error *err) {
     struct sink sink = {&trial->to, out};
-    struct copy_reader_config config = {trial->columns,    &trial->from, trial->max_row_size,
-                                        trial->batch_size, write_batch,  &sink};
+    struct copy_reader_config config = {
+        trial->columns, &trial->from, trial->max_row_size, trial->batch_size, SIZE_MAX,
+        write_batch,    &sink};
     struct copy_reader *reader;
     if (copy_reader_create(&config, &reader, err))
         return error_status(err);

@@ -51,7 +51,8 @@ static enum status deliver(struct copy_reader *reader, struct error *err) {
 }
 
 enum status copy_end_row(struct copy_reader *reader, size_t size, struct error *err) {
-    reader->rows++;
+    if (++reader->rows == reader->config.batch_rows)
+        return deliver(reader, err);
     reader->unweighed += size + 1;
     if (reader->unweighed < reader->config.batch_size / WEIGHINGS_PER_BATCH)
         return STATUS_OK;

@@ -12,7 +12,8 @@ struct copy_reader_config {
     struct schema *columns;
     const struct copy_options *options;
     size_t max_row_size; /* in bytes of input */
-    size_t batch_size;   /* a batch is handed over once it has about this many bytes */
+    size_t batch_size;   /* a batch is handed over once it has about this many bytes, */
+    size_t batch_rows;   /* or this many rows */
     /* Borrows a batch that is not empty. Its failure is the reader's. */
     enum status (*deliver)(void *context, struct batch *batch, struct error *err);
     void *context;

@@ -269,6 +269,7 @@ static enum status begin_copy_in(struct backend *b, struct portal *portal, struc
                                         .options = result_copy_options(portal->result),
                                         .max_row_size = b->config->max_message_size,
                                         .batch_size = COPY_BATCH_SIZE,
+                                        .batch_rows = result_batch_rows(portal->result),
                                         .deliver = append_batch,
                                         .context = portal->result};
     if (copy_reader_create(&config, &b->copy, err))
