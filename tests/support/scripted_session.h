@@ -252,6 +252,11 @@ enum status result_append(struct result *result, struct batch *batch, struct err
     return STATUS_OK;
 }
 
+size_t result_batch_rows(const struct result *result) {
+    (void)result;
+    return SIZE_MAX;
+}
+
 uint64_t result_rows(const struct result *result) {
     return result->rows;
 }
