@@ -99,34 +99,55 @@ void pq_bounds_add(struct pq_bounds *bounds, const struct pq_leaf *leaf,
     bounds->any = true;
 }
 
+/* DuckLake writes a filter's constant into its own SQL, where it is read as a DECIMAL or a DOUBLE
+ * and may come out as a neighbouring float. So a bound that could be missed moves outwards. */
+static int64_t loosen_float(int64_t key, int64_t steps, int64_t infinity) {
+    if (key == 0 || key == ~0 || key == infinity || key == ~infinity)
+        return key;
+    return MIN(MAX(key + steps, ~infinity), infinity);
+}
+
 /* NaN may not be a bound, and DuckDB sorts it above everything, so it makes the maximum infinite.
- * A bound of zero must cover both zeros. Returns whether the bounds are values of the column. */
-static bool settle_floats(struct pq_bounds *bounds, size_t width) {
+ * A bound of zero must cover both zeros. */
+static void settle_floats(struct pq_bounds *bounds, size_t width) {
     int64_t infinity = width == 4 ? 0x7f800000 : 0x7ff0000000000000, minus_zero = -1;
-    bool has_nan = bounds->high > infinity || bounds->low < ~infinity;
-    if (has_nan) {
+    if (bounds->high > infinity || bounds->low < ~infinity) {
         bounds->low = MIN(MAX(bounds->low, ~infinity), infinity);
         bounds->high = infinity;
     }
+    bounds->low = loosen_float(bounds->low, -PQ_FLOAT_MARGIN, infinity);
+    bounds->high = loosen_float(bounds->high, PQ_FLOAT_MARGIN, infinity);
     if (bounds->low == 0)
         bounds->low = minus_zero;
     if (bounds->high == minus_zero)
         bounds->high = 0;
-    return !has_nan;
 }
 
+/* Returns whether the bounds are values of the column. */
 static bool settle_numbers(struct pq_bounds *bounds, const struct pq_leaf *leaf) {
     struct order order = order_of(leaf);
-    bool exact = !order.if_negative || settle_floats(bounds, leaf->width);
+    bool exact = !order.if_negative;
+    if (!exact)
+        settle_floats(bounds, leaf->width);
     size_t width = leaf->physical == PQ_BOOLEAN ? 1 : leaf->width;
     buffer_add_le(&bounds->min, (uint64_t)flip(bounds->low, order), width);
     buffer_add_le(&bounds->max, (uint64_t)flip(bounds->high, order), width);
     return exact;
 }
 
+/* DuckLake writes bounds into its own SQL, and then replaces placeholders such as {DATA_PATH} in
+ * all of it, even within quotes. A bound that stops before a capital after a brace holds none. */
+static size_t size_without_placeholder(struct bytes value) {
+    for (size_t i = 1; i < value.size; i++) {
+        if (value.data[i - 1] == '{' && value.data[i] >= 'A' && value.data[i] <= 'Z')
+            return i;
+    }
+    return value.size;
+}
+
 /* How much of a string a bound may keep. DuckLake discards a bound that holds a NUL. */
 static size_t usable_size(struct bytes value, bool is_text) {
-    size_t size = MIN(value.size, PQ_BOUND_SIZE);
+    size_t size = size_without_placeholder(bytes_of(value.data, MIN(value.size, PQ_BOUND_SIZE)));
     if (!is_text || size == 0)
         return size;
     return utf8_valid_prefix(bytes_of(value.data, strnlen((const char *)value.data, size)));

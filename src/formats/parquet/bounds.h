@@ -5,7 +5,8 @@
 #include "formats/parquet/values.h"
 
 enum {
-    PQ_BOUND_SIZE = 64 /* a longer string's bound is shortened, where a short one exists */
+    PQ_BOUND_SIZE = 64,  /* a longer string's bound is shortened, where a short one exists */
+    PQ_FLOAT_MARGIN = 8, /* how many neighbours of the extremes a float's bounds also cover */
 };
 
 /* Zero-initialise it. Failure sticks in the buffers. */
