@@ -1,6 +1,7 @@
 #include "lake/definition.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -244,7 +245,9 @@ enum status definition_create(const struct batch *rows, uint64_t id, struct lake
     d->table.id = id;
     d->table.schema_name = checked(&p, arena_string(&d->arena, cell_text(rows, SCHEMA_NAME, row)));
     d->table.name = checked(&p, arena_string(&d->arena, cell_text(rows, TABLE_NAME, row)));
-    d->folder = checked(&p, arena_string(&d->arena, cell_text(rows, FOLDER, row)));
+    /* DuckLake names a table's folder after it, even if no file system could. */
+    struct bytes folder = cell_text(rows, FOLDER, row);
+    d->folder = folder.size > NAME_MAX ? "" : checked(&p, arena_string(&d->arena, folder));
     enum status status = read_columns(&p, d, err);
     arena_free(&p.arena);
     if (status == STATUS_OK)
@@ -272,9 +275,23 @@ bool definition_equal(const struct lake_table *a, const struct lake_table *b) {
 
 /* ---- Writing. ---- */
 
+/* DuckLake writes names and defaults into its own SQL, and then replaces its placeholders in all of
+ * it, even within quotes. */
+static enum status check_text(const char *kind, const char *text, struct error *err) {
+    static const char *const placeholders[] = {"{AUTHOR}",     "{COMMIT_", "{DATA_PATH}",
+                                               "{METADATA_",   "{NEXT_",   "{SCHEMA_VERSION}",
+                                               "{SNAPSHOT_ID}"};
+    for (size_t i = 0; i < COUNT_OF(placeholders); i++)
+        if (strstr(text, placeholders[i]))
+            return error_set(err, STATUS_UNSUPPORTED,
+                             "%s \"%s\": DuckLake would take %s for a placeholder of its own", kind,
+                             text, placeholders[i]);
+    return STATUS_OK;
+}
+
 static enum status check_name(const char *kind, const char *name, struct error *err) {
     if (strncasecmp(name, LAKE_SYSTEM_SCHEMA, strlen(LAKE_SYSTEM_SCHEMA)) != 0)
-        return STATUS_OK;
+        return check_text(kind, name, err);
     return error_set(err, STATUS_INVALID,
                      "%s \"%s\": names that begin with " LAKE_SYSTEM_SCHEMA " are reserved", kind,
                      name);
@@ -285,8 +302,12 @@ static enum status check_type(const char *column, const struct type *type, struc
         return error_set(err, STATUS_UNSUPPORTED, "column \"%s\": a stream cannot hold %s", column,
                          type_name(type->id));
     enum status status = STATUS_OK;
-    for (size_t i = 0; status == STATUS_OK && i < type->child_count; i++)
-        status = check_type(column, &type->children[i].type, err);
+    for (size_t i = 0; status == STATUS_OK && i < type->child_count; i++) {
+        if (type->id == TYPE_STRUCT)
+            status = check_text("member", type->children[i].name, err);
+        if (status == STATUS_OK)
+            status = check_type(column, &type->children[i].type, err);
+    }
     return status;
 }
 
@@ -312,6 +333,8 @@ enum status definition_check(const char *schema_name, const char *name,
         status = check_name("column", column->name, err);
         if (status == STATUS_OK)
             status = check_type(column->name, &column->type, err);
+        if (status == STATUS_OK && column->default_sql)
+            status = check_text("default", column->default_sql, err);
     }
     return status;
 }

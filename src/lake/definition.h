@@ -27,7 +27,7 @@ MUST_CHECK enum status definition_create(const struct batch *rows, uint64_t id,
 /* Whether files made for one are right for the other, and are added under the same name. */
 bool definition_equal(const struct lake_table *a, const struct lake_table *b);
 
-/* Refuses names that are Weir's own. */
+/* Refuses names that are Weir's own, and what DuckLake would not store as it is. */
 MUST_CHECK enum status definition_check(const char *schema_name, const char *name,
                                         const struct schema *columns, struct error *err);
 /* lake."schema"."name" */

@@ -184,7 +184,7 @@ static enum status explain(struct error *err) {
     }
     if (!strstr(err->message, "ducklake_max_retry_count"))
         return error_status(err);
-    const char *advice_end = strstr(whole.message, ";\"\n");
+    const char *advice_end = strstr(whole.message, ";\" ");
     return error_set(err, STATUS_IO, "committing to the lake: %s",
                      advice_end ? advice_end + 3 : whole.message);
 }
