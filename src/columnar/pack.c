@@ -170,14 +170,16 @@ static void take_array(struct unpacker *u, const struct type *type, size_t lengt
     a->children = children;
 }
 
-static bool describes(const struct schema *schema, const struct field *fields, size_t count) {
-    if (!schema || schema->count != count)
-        return false;
+static bool same_fields(const struct field *a, const struct field *b, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (schema->fields[i].id != fields[i].id ||
-            !type_equal(&schema->fields[i].type, &fields[i].type))
+        if (a[i].id != b[i].id || !type_equal(&a[i].type, &b[i].type) ||
+            !same_fields(a[i].type.children, b[i].type.children, a[i].type.child_count))
             return false;
     return true;
+}
+
+static bool describes(const struct schema *schema, const struct field *fields, size_t count) {
+    return schema && schema->count == count && same_fields(schema->fields, fields, count);
 }
 
 static enum status report_failure(const struct unpacker *u, struct error *err) {

@@ -1,50 +1,60 @@
 #include "log/project.h"
 
-#include "columnar/builder.h"
+#include "columnar/convert.h"
 
-/* Looks first at `likely`, where the column is unless the schema has changed. */
-static const struct array *find_column(const struct batch *batch, uint32_t id, size_t likely) {
-    size_t count = batch->schema->count;
-    for (size_t i = 0; i < count; i++)
-        if (batch->schema->fields[(likely + i) % count].id == id)
-            return &batch->columns[(likely + i) % count];
-    return NULL;
+static enum status project_array(const struct array *stored, const struct type *type,
+                                 struct batch *owner, struct array *out, struct error *err);
+
+/* A batch's columns, or an array's children. */
+struct stored {
+    const struct field *fields;
+    const struct array *arrays;
+    size_t count, length;
+};
+
+/* Looks first at `likely`, where the field is unless the schema has changed. */
+static enum status project_field(struct stored stored, const struct field *field, size_t likely,
+                                 struct batch *owner, struct array *out, struct error *err) {
+    for (size_t i = 0; i < stored.count; i++) {
+        size_t at = (likely + i) % stored.count;
+        if (stored.fields[at].id == field->id)
+            return project_array(&stored.arrays[at], &field->type, owner, out, err);
+    }
+    return convert_nulls(&field->type, stored.length, owner, out, err);
 }
 
-static enum status fill_nulls(struct batch *batch, size_t column, struct error *err) {
-    struct builder builder;
-    enum status status = builder_init(&builder, &batch->schema->fields[column].type, err);
-    if (status)
-        return status;
-    for (size_t i = 0; i < batch->rows; i++)
-        builder_add_null(&builder);
-    status = builder_finish(&builder, batch, &batch->columns[column], err);
-    builder_free(&builder);
+static enum status project_array(const struct array *stored, const struct type *type,
+                                 struct batch *owner, struct array *out, struct error *err) {
+    size_t bad_row;
+    *out = *stored;
+    if (stored->type == type)
+        return STATUS_OK;
+    if (type->child_count == 0 || stored->type->id != type->id)
+        return convert_array(stored, type, owner, out, &bad_row, err);
+
+    struct array *children = batch_alloc(owner, type->child_count * sizeof *children);
+    struct stored from = {stored->type->children, stored->children, stored->type->child_count,
+                          stored->children->length};
+    enum status status = children ? STATUS_OK : error_no_memory(err);
+    for (size_t i = 0; !status && i < type->child_count; i++)
+        status = project_field(from, &type->children[i], i, owner, &children[i], err);
+    out->type = type;
+    out->children = children;
     return status;
-}
-
-static enum status project_column(const struct batch *source, struct batch *batch, size_t column,
-                                  struct error *err) {
-    const struct field *field = &batch->schema->fields[column];
-    const struct array *stored = find_column(source, field->id, column);
-    if (!stored)
-        return fill_nulls(batch, column, err);
-    if (source->schema != batch->schema && !type_equal(stored->type, &field->type))
-        return error_set(err, STATUS_BAD_TYPE,
-                         "column \"%s\" has changed its type since rows were written to it as %s",
-                         field->name, type_name(stored->type->id));
-    batch->columns[column] = *stored;
-    return STATUS_OK;
 }
 
 enum status project_batch(struct batch *source, struct schema *schema, struct batch **out,
                           struct error *err) {
+    struct stored from = {source->schema->fields, source->columns, source->schema->count,
+                          source->rows};
     struct batch *batch = NULL;
     enum status status = batch_create(schema, source->rows, &batch, err);
     if (!status && !batch_hold_batch(batch, source))
         status = error_no_memory(err);
     for (size_t i = 0; !status && i < schema->count; i++)
-        status = project_column(source, batch, i, err);
+        if (project_field(from, &schema->fields[i], i, batch, &batch->columns[i], err))
+            status = error_prefix(err, "column \"%s\" has changed since rows were written to it",
+                                  schema->fields[i].name);
     if (status)
         batch_release(batch);
     else

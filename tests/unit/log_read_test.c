@@ -227,7 +227,7 @@ static void rows_are_projected_by_column_id(void **state) {
         batch_release(rows.batch);
     }
     log_scan_close(scan);
-    assert_int_equal(rig_drain(open_scan(rig, pin, retyped, NULL), NULL, &err), STATUS_BAD_TYPE);
+    assert_int_equal(rig_drain(open_scan(rig, pin, retyped, NULL), NULL, &err), STATUS_BAD_VALUE);
     log_unpin(pin);
     schema_release(retyped);
 }

@@ -1,0 +1,93 @@
+"""Values, names and outside changes that DuckLake's metadata could get wrong."""
+
+import numpy as np
+import psycopg
+import pyarrow as pa
+import pytest
+
+PLACEHOLDERS = ["{DATA_PATH}", "{SNAPSHOT_ID}", "a{METADATA_CATALOG}", "{{AUTHOR}z"]
+
+
+@pytest.mark.parametrize("kind", ["VARCHAR", "BLOB"])
+def test_values_that_spell_ducklakes_placeholders_are_published_and_found(server, catalog, kind):
+    server.sql(f"CREATE TABLE t (v {kind})", catalog)
+    for text in PLACEHOLDERS:  # each is both bounds of a file
+        server.ingest(catalog, "t", pa.table({"v": [text if kind == "VARCHAR" else text.encode()]}))
+        server.sql("FLUSH", catalog)
+    with server.connect(catalog) as connection:
+        for text in PLACEHOLDERS:
+            query = f"SELECT v::VARCHAR FROM t WHERE v > '{text[:-2]}' AND v < '{text[:-2]}~'"
+            assert connection.execute(query).fetchall() == [(text,)]
+            query = f"SELECT count(*) FROM t WHERE contains(v::VARCHAR, '{text}')"
+            assert connection.execute(query).fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        '"{SNAPSHOT_ID}" (a INT)',
+        't ("{DATA_PATH}" INT)',
+        't (a STRUCT("{METADATA_CATALOG}" INT)[])',
+        "t (a VARCHAR DEFAULT 'of {AUTHOR}')",
+    ],
+)
+def test_a_definition_that_ducklake_would_rewrite_is_refused(server, catalog, definition):
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="for a placeholder"):
+        server.sql(f"CREATE TABLE {definition}", catalog)
+    assert server.sql("FROM weir_streams()", catalog) == []
+
+
+def test_a_table_named_too_long_for_a_folder_is_published(server, catalog):
+    name = "x" * 300
+    server.sql(f"CREATE TABLE {name} (a INT); INSERT INTO {name} VALUES (1)", catalog)
+    server.sql("FLUSH", catalog)
+    with server.lake(catalog) as lake:
+        assert lake.sql(f"SELECT a FROM {name}").fetchall() == [(1,)]
+
+
+def test_a_restart_fits_unpublished_rows_to_types_changed_outside(make_server):
+    server = make_server()
+    catalog = server.create_catalog()
+    columns = "n INT, s STRUCT(x INT, y INT, z INT), m MAP(INT, INT[])"
+    server.sql(f"CREATE TABLE t ({columns}); CREATE TABLE u (s STRUCT(x INT, y INT))", catalog)
+    server.sql("INSERT INTO u VALUES ({x: 1, y: 2})", catalog)
+    for n in (1, 2):  # two small writes, which are read as one
+        server.sql(f"INSERT INTO t VALUES ({n}, {{x: 3, y: 4, z: 5}}, MAP {{6: [7]}})", catalog)
+    with server.lake(catalog, read_only=False) as lake:
+        for change in (
+            "ALTER n TYPE BIGINT",
+            "RENAME COLUMN s.x TO renamed",
+            "DROP COLUMN s.y",
+            "ADD COLUMN s.y INT",
+        ):
+            lake.execute(f"ALTER TABLE t {change}")
+        lake.execute("ALTER TABLE u DROP COLUMN s.y; ALTER TABLE u ADD COLUMN s.y INT")
+    server.restart()
+    assert server.sql("SELECT s.x, s.y FROM u", catalog) == [(1, None)]
+
+    query = "SELECT n, typeof(n), s.renamed, s.y, s.z, m[6][1] FROM t ORDER BY n"
+    expected = [(n, "BIGINT", 3, None, 5, 7) for n in (1, 2)]
+    assert server.sql(query, catalog) == expected
+    server.sql("FLUSH", catalog)
+    with server.lake(catalog) as lake:
+        assert lake.sql(query).fetchall() == expected
+
+
+@pytest.mark.parametrize("kind", ["FLOAT", "DOUBLE"])
+def test_a_float_that_is_a_files_bound_is_found(server, catalog, kind):
+    """DuckLake compares bounds with the constant's text, read as a DECIMAL or a DOUBLE."""
+    rng = np.random.default_rng(1)
+    ordinary = rng.uniform(-1, 1, 60) * 10.0 ** rng.integers(-3, 6, 60)
+    values = np.array([*ordinary, 1e-10, -1e-10, 1e20, 3.4028235e38, 1e-45, 0, np.inf])
+    values = values.astype(np.float32 if kind == "FLOAT" else np.float64)
+    row = {f"c{i}": values[i : i + 1] for i in range(len(values))}
+    server.sql(f"CREATE TABLE t ({', '.join(f'{name} {kind}' for name in row)})", catalog)
+    server.ingest(catalog, "t", pa.table(row))
+    server.sql("FLUSH", catalog)
+    with server.connect(catalog) as connection:
+        missed = [
+            value
+            for name, (value,) in row.items()
+            if not connection.execute(f"FROM t WHERE {name} = '{value}'::{kind}").fetchall()
+        ]
+    assert missed == []
