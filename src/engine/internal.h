@@ -114,6 +114,7 @@ MUST_CHECK enum status function_register(struct engine *engine, const char *name
 MUST_CHECK enum status scan_register(struct engine *engine, struct error *err);
 /* Only while no query runs. */
 void scans_close(struct engine_connection *connection);
+bool connection_in_transaction(struct engine_connection *connection);
 /* Comes after anything is run: lets go of what was kept for a transaction that has ended. */
 void connection_settle(struct engine_connection *connection);
 

@@ -93,10 +93,14 @@ static enum status execute_handle(struct engine_statement *statement, const stru
         status = bind_parameters(statement, values, err);
     if (status)
         return status;
+    struct engine_reader *reader = connection->reader;
+    bool tell_reader = reader && reader->bound && !connection_in_transaction(connection);
     if ((stream ? duckdb_pending_prepared_streaming(statement->handle, &pending)
                 : duckdb_pending_prepared(statement->handle, &pending)) != DuckDBSuccess) {
         status = failure_report(connection, duckdb_pending_error(pending), err);
     } else {
+        if (tell_reader)
+            reader->bound(reader);
         /* Starting the statement cleared any interrupt that had just arrived. */
         if (atomic_load(&connection->interrupted))
             duckdb_interrupt(connection->handle);

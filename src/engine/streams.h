@@ -22,6 +22,8 @@ struct engine_reader {
      * connection; it is 0 when only the columns are wanted, and the SELECT then never runs. */
     enum status (*expand)(struct engine_reader *reader, const struct engine_view *view,
                           uint64_t execution, struct buffer *sql, struct error *err);
+    /* The execution is bound, and no other will share its snapshots. May be NULL. */
+    void (*bound)(struct engine_reader *reader);
 };
 
 /* Once for an engine. */

@@ -142,7 +142,7 @@ bool engine_look_up(struct engine_connection *connection, const char *catalog,
 }
 
 /* DuckDB hands out catalogs only inside a transaction, and has no plainer way to tell. */
-static bool in_transaction(struct engine_connection *connection) {
+bool connection_in_transaction(struct engine_connection *connection) {
     duckdb_catalog catalog = duckdb_client_context_get_catalog(connection->client, "system");
     bool inside = catalog;
     duckdb_destroy_catalog(&catalog);
@@ -150,7 +150,7 @@ static bool in_transaction(struct engine_connection *connection) {
 }
 
 void connection_settle(struct engine_connection *connection) {
-    if (connection->kept && !in_transaction(connection))
+    if (connection->kept && !connection_in_transaction(connection))
         connection->release_kept(engine_reclaim(connection));
 }
 

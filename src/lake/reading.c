@@ -14,7 +14,7 @@
 #include "lake/attach.h"
 #include "lake/mounted.h"
 
-/* One catalog. Its pin lasts as long as the snapshot: to the end of DuckDB's transaction. */
+/* One catalog. Its pin lasts while more scans may be opened against the same snapshot. */
 struct hold {
     uint64_t number; /* of its mount */
     struct lake *lake;
@@ -51,7 +51,7 @@ static enum status table_is_gone(const struct engine_view *view, struct error *e
     return error_set(err, STATUS_NO_TABLE, "table \"%s\" has been dropped", view->name);
 }
 
-static enum status take_hold(struct reading *reading, const struct engine_view *view,
+static enum status find_hold(struct reading *reading, const struct engine_view *view,
                              struct hold **out, struct error *err) {
     for (*out = reading->holds; *out; *out = (*out)->next)
         if ((*out)->number == view->catalog)
@@ -61,19 +61,30 @@ static enum status take_hold(struct reading *reading, const struct engine_view *
         return error_no_memory(err);
     hold->number = view->catalog;
     hold->lake = mounts_find(reading->mounts, view->catalog);
-    enum status status =
-        hold->lake && lake_is_streaming(hold->lake) ? STATUS_OK : catalog_is_gone(view, err);
-    if (!status) {
-        hold->phase = lake_commit_phase(hold->lake);
-        status = log_pin(lake_log(hold->lake), &hold->pin, err);
-    }
-    if (status) {
+    if (!hold->lake || !lake_is_streaming(hold->lake)) {
         release_holds(hold);
-        return status;
+        return catalog_is_gone(view, err);
     }
     hold->next = reading->holds;
     *out = reading->holds = hold;
     return STATUS_OK;
+}
+
+static enum status pin(struct hold *hold, struct error *err) {
+    if (hold->pin)
+        return STATUS_OK;
+    hold->phase = lake_commit_phase(hold->lake);
+    return log_pin(lake_log(hold->lake), &hold->pin, err);
+}
+
+/* The scans keep their own rows. A pin would keep all later ones too, so that a client who stopped
+ * reading would fill the log. */
+static void unpin_all(struct engine_reader *reader) {
+    const struct reading *reading = CONTAINER_OF(reader, struct reading, reader);
+    for (struct hold *hold = reading->holds; hold; hold = hold->next) {
+        log_unpin(hold->pin);
+        hold->pin = NULL;
+    }
 }
 
 /* The view was made before the snapshot. If its table is still there afterwards, then that is the
@@ -175,7 +186,7 @@ static enum status expand(struct engine_reader *reader, const struct engine_view
     char hidden[HIDDEN_NAME_SIZE];
     mounts_hidden_name(view->catalog, hidden);
     struct hold *hold = NULL;
-    if (take_hold(reading, view, &hold, err))
+    if (find_hold(reading, view, &hold, err) || pin(hold, err))
         return error_status(err);
     if (!engine_look_up(reading->connection, hidden, view->schema_name, view->name))
         return table_is_gone(view, err);
@@ -196,7 +207,7 @@ enum status reading_begin(struct mounts *mounts, struct engine_connection *conne
     struct reading *reading = malloc(sizeof *reading);
     if (!reading)
         return error_no_memory(err);
-    *reading = (struct reading){.reader = {expand},
+    *reading = (struct reading){.reader = {expand, unpin_all},
                                 .mounts = mounts,
                                 .connection = connection,
                                 .own = own,

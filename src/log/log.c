@@ -96,7 +96,6 @@ enum status log_add_table(struct log *log, uint64_t table, struct error *err) {
 void log_drop_table(struct log *log, uint64_t table) {
     pthread_mutex_lock(&log->mutex);
     index_drop_table(&log->index, table);
-    log->generation++; /* so that the pins of scans that still hold its rows sweep when they go */
     retention_release(log);
     pthread_mutex_unlock(&log->mutex);
 }

@@ -129,7 +129,7 @@ void log_write_abort(struct log_write *write);
 struct log_pin;
 
 MUST_CHECK enum status log_pin(struct log *log, struct log_pin **out, struct error *err);
-/* After its scans. Accepts NULL. */
+/* Its open scans keep their own rows, and no others. Accepts NULL. */
 void log_unpin(struct log_pin *pin);
 
 /* Rows of one commit: their offsets are consecutive. */

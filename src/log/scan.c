@@ -118,12 +118,18 @@ void log_scan_close(struct log_scan *scan) {
     if (!scan)
         return;
     struct log *log = scan->log;
+    bool frees = false;
     pthread_mutex_lock(&log->mutex);
     for (size_t i = 0; i < scan->count; i++) {
-        if (scan->items[i].piece)
-            piece_release(&log->index, scan->items[i].piece);
+        struct piece *piece = scan->items[i].piece;
+        if (piece) {
+            frees |= piece->references == 1;
+            piece_release(&log->index, piece);
+        }
         block_release(scan->items[i].block);
     }
+    if (frees)
+        retention_release(log);
     pthread_mutex_unlock(&log->mutex);
     side_release(log, scan->side);
     schema_release(scan->schema);

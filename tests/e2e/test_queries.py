@@ -232,6 +232,23 @@ def test_a_query_outlives_the_publication_of_its_rows(make_server):
     assert rows.equals(numbered(0, total))
 
 
+def test_a_client_that_stops_reading_stops_no_producer(make_server):
+    flags = ("--log-disk", "16MiB", "--backpressure-timeout", "5s")
+    server, catalog = start(make_server, *flags, tables=["t(n BIGINT, s VARCHAR)"])
+    server.ingest(catalog, "t", numbered(0, 10))
+    endless = "SELECT n FROM t, range(100000000000)"
+    with (
+        server.http() as client,
+        client.stream("POST", "/v1/query", params={"database": catalog}, content=endless) as reply,
+    ):
+        chunks = reply.iter_bytes()
+        next(chunks)
+        rows = numbered(0, 10_000)
+        for _ in range(40):  # nearly three times the budget
+            server.ingest(catalog, "t", rows)
+    assert server.sql("SELECT count(*) FROM t", catalog) == [(400_010,)]
+
+
 def test_running_out_of_memory_fails_only_the_statement(make_server):
     server, catalog = start(make_server, "--query-memory", "64MiB", tables=["t(n INTEGER)"])
     with server.connect(catalog) as greedy, server.connect(catalog) as neighbour:
