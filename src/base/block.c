@@ -20,10 +20,13 @@ static struct {
     size_t size;
 } idle = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-/* Eight sizes to each doubling: few enough that a freed block fits the next request. */
+/* Eight sizes to each doubling: few enough that a freed block fits the next request. Whole huge
+ * pages are worth a little more waste. */
 static size_t capacity_for(size_t size) {
+    size_t in_huge_pages = align_up(size, HUGE_PAGE_SIZE);
     size_t power = (size_t)1 << (63 - __builtin_clzll(size | 1));
-    return align_up(MAX(size, (size_t)1), MAX(power / 8, (size_t)BLOCK_ALIGNMENT));
+    size_t in_steps = align_up(MAX(size, (size_t)1), MAX(power / 8, (size_t)BLOCK_ALIGNMENT));
+    return in_huge_pages - size <= size / 4 ? MAX(in_huge_pages, in_steps) : in_steps;
 }
 
 static struct block *take_idle(size_t capacity) {
@@ -40,16 +43,29 @@ static struct block *take_idle(size_t capacity) {
     return block;
 }
 
+static uint8_t *map(size_t size) {
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+/* A direct write from huge pages is a few pieces for the disk to gather instead of a thousand, which
+ * more than doubles a virtual disk's rate. The kernel gives them only to aligned ranges. */
+static uint8_t *map_huge_pages(size_t capacity) {
+    uint8_t *start = map(capacity + HUGE_PAGE_SIZE);
+    if (!start)
+        return NULL;
+    size_t before = -(uintptr_t)start & (HUGE_PAGE_SIZE - 1);
+    if (before > 0)
+        munmap(start, before);
+    munmap(start + before + capacity, HUGE_PAGE_SIZE - before);
+    (void)madvise(start + before, capacity, MADV_HUGEPAGE);
+    return start + before;
+}
+
 static uint8_t *obtain_memory(size_t capacity) {
     if (capacity < SMALLEST_MAPPED)
         return aligned_alloc(BLOCK_ALIGNMENT, capacity);
-    void *data = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED)
-        return NULL;
-    /* Fewer faults, and far fewer pieces for the disk to gather in a direct write. */
-    if (capacity >= HUGE_PAGE_SIZE)
-        (void)madvise(data, capacity, MADV_HUGEPAGE);
-    return data;
+    return capacity < HUGE_PAGE_SIZE ? map(capacity) : map_huge_pages(capacity);
 }
 
 struct block *block_create(size_t size) {

@@ -13,7 +13,7 @@ enum {
 
 struct block {
     uint8_t *data;   /* not zeroed */
-    size_t capacity; /* a multiple of BLOCK_ALIGNMENT, at most 1/8 above what was asked */
+    size_t capacity; /* a multiple of BLOCK_ALIGNMENT, about 1/4 above what was asked at most */
     atomic_uint references;
     struct block *next_idle;
 };

@@ -25,7 +25,7 @@ static void fill_a_block_and_resubmit(struct task *task) {
     struct job *job = CONTAINER_OF(task, struct job, task);
     size_t size = (size_t)(1 + job->rounds % 5) * 60 * KIB;
     struct block *block = block_create(size);
-    job->intact &= block->capacity >= size && block->capacity <= size + size / 8 &&
+    job->intact &= block->capacity >= size && block->capacity <= size + size / 4 &&
                    (uintptr_t)block->data % BLOCK_ALIGNMENT == 0;
     block->data[size - 1] = (uint8_t)job->rounds;
     block_release(block_retain(block));
