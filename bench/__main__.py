@@ -37,7 +37,7 @@ def parse_arguments() -> tuple[list[str], Settings]:
     add("--rows", type=positive, help="instead of each benchmark's own count")
     add("--runs", type=positive, default=5, help="of ingest and encoder, for their medians")
     add("--writes", type=positive, default=2000, help="of each kind, for latency")
-    add("--connections", type=positive, default=4)
+    add("--connections", type=positive, default=8)
     add("--batches-per-request", type=positive, default=1)
     add("--build", type=Path, default=ROOT / "build", help="the folder with the programs")
     add("--scratch", type=Path, default=ROOT / "build", help="a folder on the disk to measure")

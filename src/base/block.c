@@ -48,8 +48,8 @@ static uint8_t *map(size_t size) {
     return data == MAP_FAILED ? NULL : data;
 }
 
-/* A direct write from huge pages is a few pieces for the disk to gather instead of a thousand, which
- * more than doubles a virtual disk's rate. The kernel gives them only to aligned ranges. */
+/* A direct write from huge pages is a few pieces for the disk to gather instead of a thousand,
+ * which more than doubles a virtual disk's rate. The kernel gives them only to aligned ranges. */
 static uint8_t *map_huge_pages(size_t capacity) {
     uint8_t *start = map(capacity + HUGE_PAGE_SIZE);
     if (!start)

@@ -64,7 +64,7 @@ void batch_release(struct batch *batch) {
     free(batch);
 }
 
-bool batch_adopt(struct batch *batch, void *owner, void (*release)(void *owner)) {
+static bool hold(struct batch *batch, void *owner, void (*release)(void *owner), size_t size) {
     struct batch_holding *holding = arena_alloc(&batch->arena, 1, sizeof *holding);
     if (!holding) {
         release(owner);
@@ -72,7 +72,16 @@ bool batch_adopt(struct batch *batch, void *owner, void (*release)(void *owner))
     }
     *holding = (struct batch_holding){owner, release, batch->holdings};
     batch->holdings = holding;
+    batch->footprint += MIN(size, SIZE_MAX - batch->footprint);
     return true;
+}
+
+bool batch_adopt(struct batch *batch, void *owner, void (*release)(void *owner)) {
+    return hold(batch, owner, release, SIZE_MAX);
+}
+
+bool batch_take_memory(struct batch *batch, void *memory, size_t size) {
+    return hold(batch, memory, free, size);
 }
 
 static void release_block(void *block) {
@@ -84,11 +93,11 @@ static void release_batch(void *batch) {
 }
 
 bool batch_hold_block(struct batch *batch, struct block *block) {
-    return batch_adopt(batch, block_retain(block), release_block);
+    return hold(batch, block_retain(block), release_block, block->capacity);
 }
 
 bool batch_hold_batch(struct batch *batch, struct batch *other) {
-    return batch_adopt(batch, batch_retain(other), release_batch);
+    return hold(batch, batch_retain(other), release_batch, other->footprint);
 }
 
 void *batch_alloc(struct batch *batch, size_t size) {
@@ -96,8 +105,8 @@ void *batch_alloc(struct batch *batch, size_t size) {
         return arena_alloc(&batch->arena, size, 1);
     if (size < SMALLEST_IN_BLOCK) {
         void *memory = malloc(size);
-        return memory && batch_adopt(batch, memory, free) ? memory : NULL;
+        return memory && batch_take_memory(batch, memory, size) ? memory : NULL;
     }
     struct block *block = block_create(size);
-    return block && batch_adopt(batch, block, release_block) ? block->data : NULL;
+    return block && hold(batch, block, release_block, block->capacity) ? block->data : NULL;
 }

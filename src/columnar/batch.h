@@ -46,6 +46,9 @@ struct batch {
     struct schema *schema;
     size_t rows;
     struct array *columns; /* schema->count */
+    /* The bytes of buffers that it keeps alive, which may be far more than it uses; SIZE_MAX if it
+     * has adopted something, whose size and right lifetime only its maker knows. */
+    size_t footprint;
     atomic_uint references;
     struct arena arena;
     struct batch_holding *holdings;
@@ -63,6 +66,8 @@ void batch_release(struct batch *batch);
 void *batch_alloc(struct batch *batch, size_t size);
 /* For the maker: calls release(owner) when the batch is freed, or at once if it returns false. */
 MUST_CHECK bool batch_adopt(struct batch *batch, void *owner, void (*release)(void *owner));
+/* For the maker: takes `size` bytes from malloc, freeing them at once if it returns false. */
+MUST_CHECK bool batch_take_memory(struct batch *batch, void *memory, size_t size);
 /* For the maker: keeps alive what columns point into. False when memory is exhausted. */
 MUST_CHECK bool batch_hold_block(struct batch *batch, struct block *block);
 MUST_CHECK bool batch_hold_batch(struct batch *batch, struct batch *other);

@@ -200,9 +200,11 @@ enum status builder_peek(struct builder *b, struct arena *arena, struct array *o
 static bool hand_over(struct builder *b, struct batch *owner) {
     bool held = true;
     struct buffer *buffers[] = {&b->validity, &b->offsets, &b->values};
-    for (size_t i = 0; i < COUNT_OF(buffers); i++)
-        if (buffers[i]->data)
-            held &= batch_adopt(owner, buffer_move(buffers[i]).data, free);
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+        struct buffer moved = buffer_move(buffers[i]);
+        if (moved.data)
+            held &= batch_take_memory(owner, moved.data, moved.capacity);
+    }
     for (size_t i = 0; i < b->type->child_count; i++)
         held &= hand_over(&b->children[i], owner);
     b->length = b->null_count = 0;

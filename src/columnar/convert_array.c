@@ -16,7 +16,7 @@ static const void *make_zeros(struct batch *owner, size_t size) {
         return zeros ? memset(zeros, 0, size) : NULL;
     }
     void *zeros = calloc(1, size);
-    return zeros && batch_adopt(owner, zeros, free) ? zeros : NULL;
+    return zeros && batch_take_memory(owner, zeros, size) ? zeros : NULL;
 }
 
 /* One run of zeros serves as every bitmap, offset and value. */

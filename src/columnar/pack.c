@@ -3,11 +3,14 @@
  *   header   u32 version, u32 columns, u64 rows
  *   fields   depth first: u8 type, u8 precision, u8 scale, u8 not null, u32 id, u16 children,
  *            then the name and a NUL
- *   arrays   depth first: u32 null count, then whichever it has of validity, offsets and values,
- *            each preceded by zeros up to its alignment
+ *   arrays   depth first: u32 null count, validity if it has nulls, u8 squeezed; then what
+ *            squeeze.h describes, or whichever it has of offsets and values, each preceded by zeros
+ *            up to its alignment
  *
  * An array's length is its parent's, or a list's last offset. Zeros pad the whole. */
 #include "columnar/pack.h"
+
+#include "columnar/squeeze.h"
 
 enum {
     PACK_VERSION = 1,
@@ -22,6 +25,7 @@ static size_t value_alignment(enum type_id id) {
 struct packer {
     uint8_t *data;
     size_t size;
+    bool squeezing;
 };
 
 static void put(struct packer *p, size_t alignment, const void *data, size_t size) {
@@ -49,12 +53,25 @@ static void put_fields(struct packer *p, const struct field *fields, size_t coun
     }
 }
 
+/* In less than the plain form would take, so that pack_size is always room enough. */
+static bool put_squeezed(struct packer *p, const struct array *a) {
+    size_t plain = a->length * type_width(a->type->id);
+    if (type_layout(a->type->id) == LAYOUT_STRING)
+        plain = a->length * sizeof(int32_t) + (size_t)a->offsets[a->length];
+    size_t size = p->squeezing ? squeeze_array(a, p->data + p->size + 1, plain) : 0;
+    put_le(p, size > 0, 1);
+    p->size += size;
+    return size > 0;
+}
+
 static void put_array(struct packer *p, const struct array *a) {
     enum type_id id = a->type->id;
     enum layout layout = type_layout(id);
     put_le(p, a->validity ? a->null_count : 0, 4);
     if (a->validity)
         put(p, 1, a->validity, (a->length + 7) / 8);
+    if (put_squeezed(p, a))
+        return;
     if (layout == LAYOUT_STRING || layout == LAYOUT_LIST)
         put(p, sizeof(int32_t), a->offsets, (a->length + 1) * sizeof(int32_t));
     if (layout == LAYOUT_STRING)
@@ -84,9 +101,19 @@ void pack_write(const struct batch *batch, uint8_t *out) {
     put_batch((struct packer){.data = out}, batch);
 }
 
+size_t pack_write_squeezed(const struct batch *batch, uint8_t *out) {
+    size_t size = put_batch((struct packer){.data = out, .squeezing = true}, batch);
+    size_t least = align_up(pack_size(batch) / PACK_MAX_SQUEEZE + 1, PACK_ALIGNMENT);
+    if (size < least)
+        memset(out + size, 0, least - size);
+    return MAX(size, least);
+}
+
 struct unpacker {
     struct reader reader;
     struct arena *arena;
+    struct batch *batch;
+    size_t budget; /* for what squeezed arrays grow to */
     bool trusted, out_of_memory;
 };
 
@@ -151,10 +178,13 @@ static void take_array(struct unpacker *u, const struct type *type, size_t lengt
     *a = (struct array){.type = type, .length = length, .null_count = read_le(r, 4)};
     if (a->null_count > 0)
         a->validity = take(r, 1, (length + 7) / 8);
-    if (layout == LAYOUT_STRING || layout == LAYOUT_LIST)
+    bool squeezed = read_le(r, 1);
+    if (squeezed)
+        u->out_of_memory |= !unsqueeze_array(r, a, u->batch, &u->budget);
+    else if (layout == LAYOUT_STRING || layout == LAYOUT_LIST)
         a->offsets = take(r, sizeof(int32_t), (length + 1) * sizeof(int32_t));
-    r->failed = r->failed || (!u->trusted && !is_consistent(a));
-    if (r->failed)
+    r->failed = r->failed || u->out_of_memory || (!u->trusted && !is_consistent(a));
+    if (r->failed || squeezed)
         return;
 
     size_t content = a->offsets ? (size_t)a->offsets[length] : length;
@@ -219,15 +249,17 @@ static enum status take_shape(struct unpacker *u, struct schema *likely, struct 
 static enum status unpack(struct unpacker u, struct block *block, struct schema *likely,
                           struct batch **out, struct error *err) {
     struct batch *batch = NULL;
+    u.budget = u.reader.left * PACK_MAX_SQUEEZE;
     enum status status = take_shape(&u, likely, &batch, err);
     if (status != STATUS_OK)
         return status;
+    u.batch = batch;
     u.arena = &batch->arena;
     for (size_t i = 0; !u.reader.failed && i < batch->schema->count; i++)
         take_array(&u, &batch->schema->fields[i].type, batch->rows, &batch->columns[i]);
     (void)take(&u.reader, PACK_ALIGNMENT, 0);
     u.out_of_memory |= !batch_hold_block(batch, block);
-    if (u.out_of_memory || !reader_finished(&u.reader)) {
+    if (u.out_of_memory || u.reader.failed) {
         batch_release(batch);
         return report_failure(&u, err);
     }

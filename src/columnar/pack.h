@@ -5,13 +5,17 @@
 #include "columnar/batch.h"
 
 enum {
-    PACK_ALIGNMENT = 16
+    PACK_ALIGNMENT = 16,
+    PACK_MAX_SQUEEZE = 8, /* so that a pack's size still bounds the memory that reading it takes */
 };
 
 /* A multiple of PACK_ALIGNMENT. Holds the types, names and column ids, but not the defaults. */
 size_t pack_size(const struct batch *batch);
 /* Fills all of out[0, pack_size). */
 void pack_write(const struct batch *batch, uint8_t *out);
+/* The same, but with the arrays that gain by it squeezed, so that they can no longer be read in
+ * place. Returns the size, which is a multiple of PACK_ALIGNMENT too. */
+size_t pack_write_squeezed(const struct batch *batch, uint8_t *out);
 
 /* `packed` is aligned and lies in `block`, which the batch retains and points into. Checks every
  * size and offset, so that damage is STATUS_CORRUPT and never a wild read. If `likely` (may be

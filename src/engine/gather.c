@@ -168,7 +168,7 @@ static enum status gather_spelled(duckdb_vector vector, duckdb_logical_type logi
         return status;
     }
     out->values = text.data;
-    return batch_adopt(owner, text.data, free) ? STATUS_OK : error_no_memory(err);
+    return batch_take_memory(owner, text.data, text.capacity) ? STATUS_OK : error_no_memory(err);
 }
 
 /* A fixed-size array has no entries: its place follows from its row. */

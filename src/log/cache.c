@@ -40,9 +40,8 @@ static void unlink_slot(struct cache *cache, struct cache_slot *slot) {
 static void relink(struct cache *cache, struct cache_slot *slot, bool last) {
     const struct cached *content = &slot->content;
     unlink_slot(cache, slot);
-    /* A merged batch's buffers grew by doubling. */
     slot->charge = (content->packed ? content->packed->capacity : 0) +
-                   (content->merged ? 2 * batch_size(content->merged) + BLOCK_ALIGNMENT : 0);
+                   (content->merged ? content->merged->footprint + BLOCK_ALIGNMENT : 0);
     if (slot->charge == 0)
         return;
     slot->since = last ? clock_steady() : 0;
@@ -67,12 +66,15 @@ static bool evict(struct cache *cache, size_t size, int64_t newest) {
     return true;
 }
 
-void cache_share(struct cache *cache, struct cache_slot *slot, struct block *block, size_t size) {
+void cache_share(struct cache *cache, struct cache_slot *slot, struct block *block, size_t size,
+                 struct batch *rows) {
     pthread_mutex_lock(&cache->mutex);
     /* The publisher reads the oldest rows next. If new rows pushed those out, a backlog larger than
      * the cache would have it read every row from disk. */
-    if (evict(cache, block->capacity, MAX(clock_steady() - PROTECTED_TIME, 0))) {
-        slot->content = (struct cached){.packed = block_retain(block), .packed_end = size};
+    if (evict(cache, rows ? rows->footprint : block->capacity,
+              MAX(clock_steady() - PROTECTED_TIME, 0))) {
+        slot->content = rows ? (struct cached){.merged = batch_retain(rows), .merged_parts = 1}
+                             : (struct cached){.packed = block_retain(block), .packed_end = size};
         relink(cache, slot, true);
     } else {
         metric_add(&evictions, 1);

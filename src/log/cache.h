@@ -33,8 +33,9 @@ struct cache {
 void cache_init(struct cache *cache, const struct budget *budget);
 void cache_free(struct cache *cache);
 
-/* A large piece's one part, which lies at the start of `block`. */
-void cache_share(struct cache *cache, struct cache_slot *slot, struct block *block, size_t size);
+/* A large piece's one part, which lies at the start of `block`; or `rows` instead, if not NULL. */
+void cache_share(struct cache *cache, struct cache_slot *slot, struct block *block, size_t size,
+                 struct batch *rows);
 /* Copies a small part that begins `start` bytes into its piece. */
 void cache_append(struct cache *cache, struct cache_slot *slot, size_t start, struct bytes packed);
 /* `merged` holds the piece's first `parts` parts, which are `size` bytes when packed. */

@@ -163,7 +163,7 @@ static void cache_rows(const struct plan *plan) {
                 cache_append(cache, &chunk->piece->slot, chunk->piece_start,
                              bytes_of(chunk->block->data, chunk->part.size));
             else
-                cache_share(cache, &chunk->piece->slot, chunk->block, chunk->part.size);
+                cache_share(cache, &chunk->piece->slot, chunk->block, chunk->part.size, chunk->hot);
         }
     }
 }

@@ -108,11 +108,11 @@ enum {
 struct log_write;
 
 MUST_CHECK enum status log_write_begin(struct log *log, struct log_write **out, struct error *err);
-/* Stages a copy of a batch, in memory or in a side file. May block on the disk, never on another
- * writer. STATUS_BUSY or STATUS_DISK_FULL when there is no room. After a failure the write
+/* Stages a batch, which it may retain, in memory or in a side file. May block on the disk, never on
+ * another writer. STATUS_BUSY or STATUS_DISK_FULL when there is no room. After a failure the write
  * can only be aborted. */
-MUST_CHECK enum status log_write_add(struct log_write *write, uint64_t table,
-                                     const struct batch *batch, struct error *err);
+MUST_CHECK enum status log_write_add(struct log_write *write, uint64_t table, struct batch *batch,
+                                     struct error *err);
 /* Takes the write and copies `note`, which is stored atomically with it: a producer's identity or a
  * source's cursor. On success all its rows are durable and visible before `done` runs. On failure
  * none is visible, and only after STATUS_IO may recovery still find the write, whole. Does not

@@ -11,6 +11,10 @@
 #define SPILL_SIZE (32 * MIB)
 #define NEVER_SPILL_SIZE (128 * KIB)
 
+/* However well a batch squeezes, it must not pass for a small one, of which thousands are merged.
+ */
+#define SQUEEZE_FROM ((size_t)PACK_MAX_SQUEEZE * SMALL_PART_SIZE)
+
 /* From a write's ninth batch on, those below GATHER_BELOW are merged until GATHER_SIZE is there. */
 #define GATHER_BELOW (128 * KIB)
 #define GATHER_SIZE MIB
@@ -53,8 +57,54 @@ static enum status reserve_chunk(struct log_write *write, struct error *err) {
     return STATUS_OK;
 }
 
-/* The one copy that a large batch undergoes: this block goes to the disk and then to the cache. */
-static enum status add_chunk(struct log_write *write, uint64_t table, const struct batch *batch,
+static size_t chunk_memory(const struct chunk *chunk) {
+    return chunk->block->capacity + (chunk->hot ? chunk->hot->footprint : 0);
+}
+
+static void chunk_release(struct chunk *chunk) {
+    block_release(chunk->block);
+    batch_release(chunk->hot);
+    chunk->block = NULL;
+    chunk->hot = NULL;
+}
+
+/* The batch itself, unless it would keep much else alive. NULL when memory is short. */
+static struct batch *rows_to_cache(struct batch *batch, size_t size) {
+    if (batch->footprint <= size + size / 2)
+        return batch_retain(batch);
+    struct block *block = block_create(size);
+    if (!block)
+        return NULL;
+    pack_write(batch, block->data);
+    struct batch *copy = NULL;
+    struct error ignored;
+    enum status status =
+        pack_view(block, bytes_of(block->data, size), batch->schema, &copy, &ignored);
+    block_release(block);
+    return status ? NULL : copy;
+}
+
+/* The disk sets the pace of bulk ingest, so a large batch goes there squeezed, while the hot tier
+ * gets rows that scans read in place. Returns the size in chunk->block, which starts at `size`. */
+static size_t pack_chunk(struct chunk *chunk, struct batch *batch, size_t size, bool cached) {
+    if (size < SQUEEZE_FROM) {
+        pack_write(batch, chunk->block->data);
+        return size;
+    }
+    size_t squeezed = pack_write_squeezed(batch, chunk->block->data);
+    if (squeezed > size - size / 8)
+        return squeezed; /* so little of it that scans may as well decode */
+    struct block *fitted = block_create(squeezed);
+    if (fitted) {
+        memcpy(fitted->data, chunk->block->data, squeezed);
+        block_release(chunk->block);
+        chunk->block = fitted;
+    }
+    chunk->hot = cached ? rows_to_cache(batch, size) : NULL;
+    return squeezed;
+}
+
+static enum status add_chunk(struct log_write *write, uint64_t table, struct batch *batch,
                              struct error *err) {
     size_t size = pack_size(batch);
     if (size > LOG_MAX_BATCH_SIZE || batch->rows > UINT32_MAX)
@@ -64,21 +114,21 @@ static enum status add_chunk(struct log_write *write, uint64_t table, const stru
     enum status status = reserve_chunk(write, err);
     if (status)
         return status;
-    struct block *block = block_create(size);
-    if (!block)
+    struct chunk chunk = {.block = block_create(size)};
+    if (!chunk.block)
         return error_no_memory(err);
-    pack_write(batch, block->data);
-    memset(block->data + size, 0, align_up(size, BLOCK_ALIGNMENT) - size);
-    struct part part = {
+    size = pack_chunk(&chunk, batch, size, !write->side);
+    memset(chunk.block->data + size, 0, align_up(size, BLOCK_ALIGNMENT) - size);
+    chunk.part = (struct part){
         .table = table,
         .shape = format_shape(batch->schema),
-        .checksum = format_checksum(bytes_of(block->data, size), table),
+        .checksum = format_checksum(bytes_of(chunk.block->data, size), table),
         .rows = (uint32_t)batch->rows,
         .size = (uint32_t)size,
     };
-    write->chunks[write->count++] = (struct chunk){.part = part, .block = block};
-    write->staged += block->capacity;
-    budget_add_staged(write->log->budget, (int64_t)block->capacity);
+    write->chunks[write->count++] = chunk;
+    write->staged += chunk_memory(&chunk);
+    budget_add_staged(write->log->budget, (int64_t)chunk_memory(&chunk));
     return STATUS_OK;
 }
 
@@ -125,7 +175,7 @@ static struct gathering **find_gathering(struct log_write *write, uint64_t table
 }
 
 static enum status gather(struct log_write *write, struct gathering **link, uint64_t table,
-                          const struct batch *batch, struct error *err) {
+                          struct batch *batch, struct error *err) {
     if (!*link) {
         if (!(*link = calloc(1, sizeof **link)))
             return error_no_memory(err);
@@ -146,7 +196,7 @@ static bool has_shape(const struct gathering *gathering, const struct schema *sc
     return schema == gathering->builder.schema || format_shape(schema) == gathering->shape;
 }
 
-static enum status stage(struct log_write *write, uint64_t table, const struct batch *batch,
+static enum status stage(struct log_write *write, uint64_t table, struct batch *batch,
                          struct error *err) {
     size_t rank;
     struct gathering **link = find_gathering(write, table, &rank);
@@ -181,15 +231,14 @@ static enum status spill(struct log_write *write, struct error *err) {
             break;
         chunk->part.in_side = true;
         write->spilled++;
-        write->staged -= chunk->block->capacity;
-        budget_add_staged(log->budget, -(int64_t)chunk->block->capacity);
-        block_release(chunk->block);
-        chunk->block = NULL;
+        write->staged -= chunk_memory(chunk);
+        budget_add_staged(log->budget, -(int64_t)chunk_memory(chunk));
+        chunk_release(chunk);
     }
     return status;
 }
 
-enum status log_write_add(struct log_write *write, uint64_t table, const struct batch *batch,
+enum status log_write_add(struct log_write *write, uint64_t table, struct batch *batch,
                           struct error *err) {
     enum status status = check_whole(write, err);
     if (!status && batch->rows > 0)
@@ -213,7 +262,7 @@ void log_write_abort(struct log_write *write) {
     while (write->gatherings)
         drop_gathering(&write->gatherings);
     for (size_t i = 0; i < write->count; i++)
-        block_release(write->chunks[i].block);
+        chunk_release(&write->chunks[i]);
     write_unstage(write);
     side_release(write->log, write->side);
     buffer_free(&write->note);

@@ -7,6 +7,7 @@
 struct chunk {
     struct part part;    /* its offsets, and its place in a segment, are set at commit */
     struct block *block; /* zero-padded to whole blocks; NULL once it is in the side file */
+    struct batch *hot;   /* the rows, for the hot tier, if `block` has them squeezed */
     /* While its group is written: its piece, retained, and how many bytes into that it begins. */
     struct piece *piece;
     size_t piece_start;

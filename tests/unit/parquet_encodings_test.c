@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-#include "formats/parquet/dictionary.h"
+#include "columnar/distinct.h"
 #include "formats/parquet/packing.h"
 
 enum {
@@ -149,22 +149,21 @@ static void deltas_decode_at_every_width(void **state) {
     }
 }
 
-static struct bytes value_at(const struct pq_values *values, size_t i) {
-    return values->offsets ? pq_values_string(values, i)
+static struct bytes value_at(const struct dense *values, size_t i) {
+    return values->offsets ? dense_string(values, i)
                            : bytes_of(values->data + i * values->width, values->width);
 }
 
 /* Returns the count of entries. */
-static size_t assert_indices(struct pq_dictionary dictionary, const struct pq_values *values) {
+static size_t assert_indices(struct distinct dictionary, const struct dense *values) {
     uint32_t *indices = calloc(values->count, sizeof *indices);
-    assert_int_equal(pq_dictionary_lookup(&dictionary, values, 0, values->count, indices),
-                     PQ_LOOKUP_DONE);
-    struct pq_values entries = pq_dictionary_entries(&dictionary, dictionary.count, values->width);
+    assert_int_equal(distinct_lookup(&dictionary, values, 0, values->count, indices), LOOKUP_DONE);
+    struct dense entries = distinct_entries(&dictionary, dictionary.count, values->width);
     for (size_t i = 0; i < values->count; i++) {
         assert_true(indices[i] < entries.count);
         assert_true(bytes_equal(value_at(&entries, indices[i]), value_at(values, i)));
     }
-    pq_dictionary_free(&dictionary);
+    distinct_free(&dictionary);
     free(indices);
     return entries.count;
 }
@@ -172,7 +171,7 @@ static size_t assert_indices(struct pq_dictionary dictionary, const struct pq_va
 static void each_number_gets_one_entry(void **state) {
     (void)state;
     enum {
-        DISTINCT = PQ_DICTIONARY_MAX_ENTRIES,
+        DISTINCT = DISTINCT_MAX_ENTRIES,
         COUNT = DISTINCT + 5000
     };
     uint64_t *numbers = calloc(COUNT, sizeof *numbers);
@@ -180,8 +179,8 @@ static void each_number_gets_one_entry(void **state) {
         for (unsigned shift = 0; shift + 17 <= 8 * width; shift += 15) {
             for (size_t i = 0; i < COUNT; i++)
                 memcpy((uint8_t *)numbers + i * width, &(uint64_t){i % DISTINCT << shift}, width);
-            struct pq_values values = {COUNT, width, (const uint8_t *)numbers};
-            struct pq_dictionary dictionary = {.limit = DISTINCT};
+            struct dense values = {COUNT, width, (const uint8_t *)numbers};
+            struct distinct dictionary = {.limit = DISTINCT};
             assert_int_equal(assert_indices(dictionary, &values), DISTINCT);
         }
     }
@@ -203,8 +202,8 @@ static void strings_that_are_prefixes_of_each_other_stay_apart(void **state) {
     uint8_t *data = malloc((size_t)offsets[COUNT]);
     for (int byte = 0; byte <= 0xff; byte += 0x55) {
         memset(data, byte, (size_t)offsets[COUNT]);
-        struct pq_dictionary dictionary = {.limit = 1000, .holds_blobs = byte == 0xff};
-        struct pq_values values = {COUNT, 0, data, offsets};
+        struct distinct dictionary = {.limit = 1000, .holds_blobs = byte == 0xff};
+        struct dense values = {COUNT, 0, data, offsets};
         assert_int_equal(assert_indices(dictionary, &values), LONGEST + 1);
     }
     free(data);
@@ -214,19 +213,19 @@ static void strings_that_are_prefixes_of_each_other_stay_apart(void **state) {
 static void a_dictionary_fills_by_count_or_by_size(void **state) {
     (void)state;
     uint32_t indices[4], numbers[] = {7, 8, 7, 9};
-    struct pq_dictionary dictionary = {.limit = 2};
-    struct pq_values values = {4, 4, (const uint8_t *)numbers};
-    assert_int_equal(pq_dictionary_lookup(&dictionary, &values, 0, 3, indices), PQ_LOOKUP_DONE);
-    assert_int_equal(pq_dictionary_lookup(&dictionary, &values, 3, 4, indices), PQ_LOOKUP_FULL);
-    pq_dictionary_free(&dictionary);
+    struct distinct dictionary = {.limit = 2};
+    struct dense values = {4, 4, (const uint8_t *)numbers};
+    assert_int_equal(distinct_lookup(&dictionary, &values, 0, 3, indices), LOOKUP_DONE);
+    assert_int_equal(distinct_lookup(&dictionary, &values, 3, 4, indices), LOOKUP_FULL);
+    distinct_free(&dictionary);
 
-    uint8_t *zeros = calloc(PQ_DICTIONARY_MAX_SIZE + 1, 1);
-    int32_t offsets[] = {0, PQ_DICTIONARY_MAX_SIZE, PQ_DICTIONARY_MAX_SIZE + 1};
-    values = (struct pq_values){2, 0, zeros, offsets};
+    uint8_t *zeros = calloc(DISTINCT_MAX_SIZE + 1, 1);
+    int32_t offsets[] = {0, DISTINCT_MAX_SIZE, DISTINCT_MAX_SIZE + 1};
+    values = (struct dense){2, 0, zeros, offsets};
     dictionary.limit = 2;
-    assert_int_equal(pq_dictionary_lookup(&dictionary, &values, 0, 1, indices), PQ_LOOKUP_DONE);
-    assert_int_equal(pq_dictionary_lookup(&dictionary, &values, 1, 2, indices), PQ_LOOKUP_FULL);
-    pq_dictionary_free(&dictionary);
+    assert_int_equal(distinct_lookup(&dictionary, &values, 0, 1, indices), LOOKUP_DONE);
+    assert_int_equal(distinct_lookup(&dictionary, &values, 1, 2, indices), LOOKUP_FULL);
+    distinct_free(&dictionary);
     free(zeros);
 }
 

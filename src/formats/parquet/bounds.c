@@ -1,7 +1,7 @@
 #include "formats/parquet/bounds.h"
 
+#include "base/kernel.h"
 #include "base/utf8.h"
-#include "formats/parquet/kernel.h"
 
 void pq_bounds_free(struct pq_bounds *bounds) {
     buffer_free(&bounds->min);
@@ -23,12 +23,12 @@ static struct order order_of(const struct pq_leaf *leaf) {
     return (struct order){.always = is_unsigned ? sign : 0};
 }
 
-PQ_INLINE int64_t flip(int64_t bits, struct order order) {
+KERNEL_INLINE int64_t flip(int64_t bits, struct order order) {
     return bits ^ order.always ^ (bits < 0 ? order.if_negative : 0);
 }
 
-PQ_VECTORISED static void add_32(struct pq_bounds *bounds, const int32_t *numbers, size_t count,
-                                 struct order order) {
+KERNEL_VECTORISED static void add_32(struct pq_bounds *bounds, const int32_t *numbers, size_t count,
+                                     struct order order) {
     int32_t low = INT32_MAX, high = INT32_MIN;
     int32_t always = (int32_t)order.always, if_negative = (int32_t)order.if_negative;
     for (size_t i = 0; i < count; i++) {
@@ -40,8 +40,8 @@ PQ_VECTORISED static void add_32(struct pq_bounds *bounds, const int32_t *number
     bounds->high = MAX(bounds->high, high);
 }
 
-PQ_VECTORISED static void add_64(struct pq_bounds *bounds, const int64_t *numbers, size_t count,
-                                 struct order order) {
+KERNEL_VECTORISED static void add_64(struct pq_bounds *bounds, const int64_t *numbers, size_t count,
+                                     struct order order) {
     int64_t low = bounds->low, high = bounds->high;
     for (size_t i = 0; i < count; i++) {
         int64_t key = flip(numbers[i], order);
@@ -68,11 +68,11 @@ static void keep(struct buffer *bound, struct bytes value) {
     buffer_add_bytes(bound, value);
 }
 
-static void add_strings(struct pq_bounds *bounds, const struct pq_values *values, uint8_t sign) {
-    struct bytes min = bounds->any ? buffer_bytes(&bounds->min) : pq_values_string(values, 0);
+static void add_strings(struct pq_bounds *bounds, const struct dense *values, uint8_t sign) {
+    struct bytes min = bounds->any ? buffer_bytes(&bounds->min) : dense_string(values, 0);
     struct bytes max = bounds->any ? buffer_bytes(&bounds->max) : min;
     for (size_t i = 0; i < values->count; i++) {
-        struct bytes value = pq_values_string(values, i);
+        struct bytes value = dense_string(values, i);
         if (is_less(value, min, sign))
             min = value;
         else if (is_less(max, value, sign))
@@ -83,7 +83,7 @@ static void add_strings(struct pq_bounds *bounds, const struct pq_values *values
 }
 
 void pq_bounds_add(struct pq_bounds *bounds, const struct pq_leaf *leaf,
-                   const struct pq_values *values) {
+                   const struct dense *values) {
     if (values->count == 0 || leaf->type->id == TYPE_INTERVAL) /* which has no order in Parquet */
         return;
     if (!bounds->any) {

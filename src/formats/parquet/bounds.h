@@ -19,7 +19,7 @@ struct pq_bounds {
 /* Leaves empty, usable bounds. */
 void pq_bounds_free(struct pq_bounds *bounds);
 void pq_bounds_add(struct pq_bounds *bounds, const struct pq_leaf *leaf,
-                   const struct pq_values *values);
+                   const struct dense *values);
 
 /* Bounds as the footer has them. */
 struct pq_statistics {

@@ -22,11 +22,11 @@ void pq_workspace_free(struct pq_workspace *workspace) {
 }
 
 void pq_column_free(struct pq_column *column) {
-    pq_dictionary_free(&column->dictionary);
+    distinct_free(&column->dictionary);
 }
 
 /* The bits that a value takes as a delta, found by encoding a sample in `scratch`. */
-static size_t delta_bits(const struct pq_values *values, struct buffer *scratch) {
+static size_t delta_bits(const struct dense *values, struct buffer *scratch) {
     size_t count = MIN(values->count, DELTA_SAMPLE);
     pq_delta(scratch, values->data, count, values->width);
     size_t bits = scratch->size * 8 / count;
@@ -35,12 +35,12 @@ static size_t delta_bits(const struct pq_values *values, struct buffer *scratch)
 }
 
 /* The most entries with which a dictionary would still beat the alternative. */
-static size_t entries_that_pay(const struct pq_leaf *leaf, const struct pq_values *values,
+static size_t entries_that_pay(const struct pq_leaf *leaf, const struct dense *values,
                                bool is_whole_chunk, struct buffer *scratch) {
     if (leaf->physical == PQ_BOOLEAN)
         return 0;
-    size_t average_size = pq_values_bytes(values).size / values->count + 1;
-    size_t limit = MIN(PQ_DICTIONARY_MAX_ENTRIES, PQ_DICTIONARY_MAX_SIZE / average_size);
+    size_t average_size = dense_bytes(values).size / values->count + 1;
+    size_t limit = MIN(DISTINCT_MAX_ENTRIES, DISTINCT_MAX_SIZE / average_size);
     if (is_whole_chunk)
         limit = MIN(limit, values->count / 2);
     if (!pq_leaf_is_integer(leaf))
@@ -54,37 +54,37 @@ static size_t entries_that_pay(const struct pq_leaf *leaf, const struct pq_value
 
 /* Among n values drawn from N, about n * n / 2N are repeats. So a small sample tells whether the
  * whole will fit, long before the dictionary has filled. */
-static bool likely_to_fit(const struct pq_dictionary *dictionary, size_t sampled) {
+static bool likely_to_fit(const struct distinct *dictionary, size_t sampled) {
     size_t repeats = sampled - dictionary->count;
     return 2 * repeats * dictionary->limit >= sampled * dictionary->count;
 }
 
-static enum pq_lookup look_up(struct pq_column *column, const struct pq_values *values,
-                              uint32_t *indices) {
+static enum lookup look_up(struct pq_column *column, const struct dense *values,
+                           uint32_t *indices) {
     size_t sampled = column->entries_used == 0 ? MIN(values->count, DICTIONARY_SAMPLE) : 0;
-    enum pq_lookup result = pq_dictionary_lookup(&column->dictionary, values, 0, sampled, indices);
-    if (result != PQ_LOOKUP_DONE)
+    enum lookup result = distinct_lookup(&column->dictionary, values, 0, sampled, indices);
+    if (result != LOOKUP_DONE)
         return result;
     if (!likely_to_fit(&column->dictionary, sampled))
-        return PQ_LOOKUP_FULL;
-    return pq_dictionary_lookup(&column->dictionary, values, sampled, values->count, indices);
+        return LOOKUP_FULL;
+    return distinct_lookup(&column->dictionary, values, sampled, values->count, indices);
 }
 
 /* False if the page must be encoded otherwise. */
 static bool encode_indices(struct pq_column *column, struct pq_workspace *workspace,
-                           const struct pq_values *values) {
+                           const struct dense *values) {
     struct buffer *body = &workspace->writer.body;
     uint32_t *indices = (void *)buffer_reserve(&workspace->integers, values->count * 4);
-    size_t others = workspace->dictionary_overhead - pq_dictionary_overhead(&column->dictionary);
-    enum pq_lookup result = indices ? look_up(column, values, indices) : PQ_LOOKUP_NO_MEMORY;
-    if (result != PQ_LOOKUP_DONE ||
-        others + pq_dictionary_overhead(&column->dictionary) > MAX_DICTIONARY_OVERHEAD)
-        pq_dictionary_close(&column->dictionary);
-    workspace->dictionary_overhead = others + pq_dictionary_overhead(&column->dictionary);
-    if (result != PQ_LOOKUP_DONE) {
-        body->failed |= result == PQ_LOOKUP_NO_MEMORY;
+    size_t others = workspace->dictionary_overhead - distinct_overhead(&column->dictionary);
+    enum lookup result = indices ? look_up(column, values, indices) : LOOKUP_NO_MEMORY;
+    if (result != LOOKUP_DONE ||
+        others + distinct_overhead(&column->dictionary) > MAX_DICTIONARY_OVERHEAD)
+        distinct_close(&column->dictionary);
+    workspace->dictionary_overhead = others + distinct_overhead(&column->dictionary);
+    if (result != LOOKUP_DONE) {
+        body->failed |= result == LOOKUP_NO_MEMORY;
         if (column->entries_used == 0)
-            pq_dictionary_free(&column->dictionary);
+            distinct_free(&column->dictionary);
         column->chunks_without_dictionary = CHUNKS_AFTER_GIVING_UP;
         return false;
     }
@@ -95,7 +95,7 @@ static bool encode_indices(struct pq_column *column, struct pq_workspace *worksp
     return true;
 }
 
-static void encode_lengths(struct pq_workspace *workspace, const struct pq_values *values) {
+static void encode_lengths(struct pq_workspace *workspace, const struct dense *values) {
     int32_t *lengths = (void *)buffer_reserve(&workspace->integers, values->count * 4);
     if (!lengths) {
         workspace->writer.body.failed = true;
@@ -107,7 +107,7 @@ static void encode_lengths(struct pq_workspace *workspace, const struct pq_value
 }
 
 static void encode_directly(const struct pq_leaf *leaf, struct pq_workspace *workspace,
-                            const struct pq_values *values, struct pq_page *page) {
+                            const struct dense *values, struct pq_page *page) {
     struct buffer *body = &workspace->writer.body;
     if (leaf->physical == PQ_BOOLEAN) {
         pq_pack(body, (const void *)values->data, values->count, 1);
@@ -125,11 +125,11 @@ static void encode_directly(const struct pq_leaf *leaf, struct pq_workspace *wor
         encode_lengths(workspace, values);
         page->encoding = PQ_DELTA_LENGTH_BYTE_ARRAY;
     }
-    page->tail = pq_values_bytes(values);
+    page->tail = dense_bytes(values);
 }
 
 static void start_chunk(struct pq_column *column, struct pq_workspace *workspace,
-                        const struct pq_values *values, bool is_whole_chunk) {
+                        const struct dense *values, bool is_whole_chunk) {
     column->started = true;
     if (column->chunks_without_dictionary > 0) {
         column->chunks_without_dictionary--;
@@ -142,7 +142,7 @@ static void start_chunk(struct pq_column *column, struct pq_workspace *workspace
 
 enum status pq_column_add(struct pq_column *column, struct pq_workspace *workspace,
                           struct pq_range rows, bool is_last, struct error *err) {
-    struct pq_values values;
+    struct dense values;
     enum status status = pq_shred_values(&workspace->shredder, column->leaf, rows, &values, err);
     if (status)
         return status;
@@ -167,18 +167,18 @@ enum status pq_column_add(struct pq_column *column, struct pq_workspace *workspa
 
 static enum status write_dictionary(struct pq_column *column, struct pq_workspace *workspace,
                                     struct pq_chunk *chunk, struct error *err) {
-    struct pq_values entries =
-        pq_dictionary_entries(&column->dictionary, column->entries_used, column->leaf->width);
+    struct dense entries =
+        distinct_entries(&column->dictionary, column->entries_used, column->leaf->width);
     pq_bounds_add(&chunk->bounds, column->leaf, &entries);
     struct pq_page page = {.is_dictionary = true, .encoding = PQ_PLAIN, .count = entries.count};
     if (column->leaf->physical == PQ_BYTE_ARRAY) {
         for (size_t i = 0; i < entries.count; i++) {
-            struct bytes entry = pq_values_string(&entries, i);
+            struct bytes entry = dense_string(&entries, i);
             buffer_add_le(&workspace->writer.body, entry.size, 4);
             buffer_add_bytes(&workspace->writer.body, entry);
         }
     } else {
-        page.tail = pq_values_bytes(&entries);
+        page.tail = dense_bytes(&entries);
     }
     struct pq_backoff always = {0};
     return pq_page_write(&workspace->writer, &page, &always, workspace->group, chunk, err);
@@ -192,8 +192,8 @@ enum status pq_column_finish(struct pq_column *column, struct pq_workspace *work
     if (status)
         return status;
     chunk->summary.dictionary_size = chunk->dictionary.iov_len;
-    workspace->dictionary_overhead -= pq_dictionary_overhead(&column->dictionary);
-    pq_dictionary_free(&column->dictionary);
+    workspace->dictionary_overhead -= distinct_overhead(&column->dictionary);
+    distinct_free(&column->dictionary);
     column->entries_used = 0;
     column->started = false;
     return pq_bounds_settle(&chunk->bounds, column->leaf, &chunk->summary.statistics, err);

@@ -1,8 +1,9 @@
 /* Encodes one leaf, a page at a time, choosing the encoding from the data. */
 #pragma once
 
-#include "formats/parquet/dictionary.h"
+#include "columnar/distinct.h"
 #include "formats/parquet/page.h"
+#include "formats/parquet/values.h"
 
 /* What an encoder's columns share. Zero-initialise it. */
 struct pq_workspace {
@@ -18,9 +19,9 @@ void pq_workspace_free(struct pq_workspace *workspace);
 /* Set `leaf` and `index`, and zero the rest. */
 struct pq_column {
     const struct pq_leaf *leaf;
-    size_t index;                    /* among the leaves */
-    struct pq_dictionary dictionary; /* in use while it has a limit */
-    size_t entries_used;             /* by the pages written so far */
+    size_t index;               /* among the leaves */
+    struct distinct dictionary; /* in use while it has a limit */
+    size_t entries_used;        /* by the pages written so far */
     bool started;
     unsigned chunks_without_dictionary; /* still to come, since one failed */
     struct pq_backoff backoff;

@@ -18,7 +18,7 @@ enum pq_physical {
 struct pq_leaf {
     const struct type *type;
     enum pq_physical physical;
-    size_t width;                       /* of a value in pq_values; 0 for PQ_BYTE_ARRAY */
+    size_t width;                       /* of a value in dense; 0 for PQ_BYTE_ARRAY */
     size_t field;                       /* the schema's field that it belongs to */
     size_t depth;                       /* steps from that field's array down to the leaf's */
     uint16_t steps[TYPE_MAX_DEPTH + 1]; /* the child to take at each */

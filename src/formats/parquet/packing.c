@@ -1,6 +1,6 @@
 #include "formats/parquet/packing.h"
 
-#include "formats/parquet/kernel.h"
+#include "base/kernel.h"
 #include "formats/parquet/thrift.h"
 
 enum {
@@ -11,8 +11,8 @@ enum {
 };
 
 /* With a constant width this unrolls into shifts by constants and no branches. */
-PQ_INLINE void pack_groups_of_width(uint8_t *restrict out, const uint32_t *restrict values,
-                                    size_t groups, unsigned width) {
+KERNEL_INLINE void pack_groups_of_width(uint8_t *restrict out, const uint32_t *restrict values,
+                                        size_t groups, unsigned width) {
     for (; groups > 0; groups--, values += GROUP) {
         uint64_t word = 0;
         unsigned filled = 0;
@@ -88,7 +88,7 @@ static void hybrid_pack(struct buffer *out, const uint32_t *values, size_t count
 
 /* `count` is a multiple of eight. Nothing branches on the values, which would often be
  * mispredicted. */
-PQ_INLINE bool all_equal(const uint32_t *values, size_t count) {
+KERNEL_INLINE bool all_equal(const uint32_t *values, size_t count) {
     uint64_t pair = values[0] * UINT64_C(0x100000001), differences = 0;
     for (size_t i = 0; i < count; i += 2) {
         uint64_t next;
@@ -98,8 +98,8 @@ PQ_INLINE bool all_equal(const uint32_t *values, size_t count) {
     return differences == 0;
 }
 
-PQ_INLINE void hybrid(struct buffer *out, const uint32_t *values, size_t count, unsigned width,
-                      size_t shortest_repeat) {
+KERNEL_INLINE void hybrid(struct buffer *out, const uint32_t *values, size_t count, unsigned width,
+                          size_t shortest_repeat) {
     size_t written = 0;
     for (size_t at = 0; at + shortest_repeat <= count;) {
         size_t end = at + shortest_repeat;
@@ -156,14 +156,14 @@ static uint8_t *pack_wide_miniblock(uint8_t *out, const int64_t *deltas, int64_t
 }
 
 /* values[i + 1] - values[i], wrapping in the values' own size as the format asks. */
-PQ_INLINE int64_t delta_at(const void *values, size_t i, size_t size) {
+KERNEL_INLINE int64_t delta_at(const void *values, size_t i, size_t size) {
     if (size == 4)
         return (int32_t)(((const uint32_t *)values)[i + 1] - ((const uint32_t *)values)[i]);
     return (int64_t)(((const uint64_t *)values)[i + 1] - ((const uint64_t *)values)[i]);
 }
 
 /* The `count` deltas between count + 1 values. */
-PQ_INLINE uint8_t *delta_block(uint8_t *out, const void *values, size_t count, size_t size) {
+KERNEL_INLINE uint8_t *delta_block(uint8_t *out, const void *values, size_t count, size_t size) {
     int64_t deltas[BLOCK], least = delta_at(values, 0, size), differences = 0;
     for (size_t i = 0; i < count; i++) {
         deltas[i] = delta_at(values, i, size);
@@ -197,8 +197,8 @@ PQ_INLINE uint8_t *delta_block(uint8_t *out, const void *values, size_t count, s
     return out;
 }
 
-PQ_VECTORISED static uint8_t *delta_blocks(uint8_t *out, const uint8_t *values, size_t deltas,
-                                           size_t size) {
+KERNEL_VECTORISED static uint8_t *delta_blocks(uint8_t *out, const uint8_t *values, size_t deltas,
+                                               size_t size) {
     for (size_t at = 0; at < deltas; at += BLOCK) {
         size_t count = MIN(BLOCK, deltas - at);
         out = size == 4 ? delta_block(out, values + at * 4, count, 4)

@@ -3,7 +3,7 @@
 #include "formats/parquet/values.h"
 
 #include "base/clock.h"
-#include "formats/parquet/kernel.h"
+#include "base/kernel.h"
 
 void pq_shredder_free(struct pq_shredder *shredder) {
     buffer_free(&shredder->definitions);
@@ -22,8 +22,8 @@ struct pq_range pq_range_child(struct pq_range range, size_t i) {
 }
 
 /* Every element is copied and only those present are kept, so that nothing branches on a null. */
-PQ_INLINE size_t drop_nulls_of_width(uint8_t *restrict out, const uint8_t *restrict elements,
-                                     struct pq_range range, size_t width) {
+KERNEL_INLINE size_t drop_nulls_of_width(uint8_t *restrict out, const uint8_t *restrict elements,
+                                         struct pq_range range, size_t width) {
     const uint8_t *validity = range.array->validity;
     size_t kept = 0;
     for (size_t i = range.start; i < range.end; i++) {
@@ -48,8 +48,7 @@ static size_t drop_nulls(void *out, const void *elements, struct pq_range range,
     }
 }
 
-static bool gather_strings(struct pq_shredder *shredder, struct pq_range range,
-                           struct pq_values *out) {
+static bool gather_strings(struct pq_shredder *shredder, struct pq_range range, struct dense *out) {
     const struct array *array = range.array;
     out->data = array->values ? array->values : (const void *)"";
     out->offsets = array->offsets + range.start;
@@ -64,8 +63,7 @@ static bool gather_strings(struct pq_shredder *shredder, struct pq_range range,
     return true;
 }
 
-static bool gather_fixed(struct pq_shredder *shredder, struct pq_range range,
-                         struct pq_values *out) {
+static bool gather_fixed(struct pq_shredder *shredder, struct pq_range range, struct dense *out) {
     size_t width = type_width(range.array->type->id);
     out->data = (const uint8_t *)range.array->values + range.start * width;
     if (!range.array->validity)
@@ -163,7 +161,7 @@ static bool needs_converting(const struct pq_leaf *leaf) {
     return type_width(id) != leaf->width || id == TYPE_DECIMAL || id == TYPE_TIMESTAMP_S;
 }
 
-static bool add_even_offsets(struct pq_shredder *shredder, struct pq_values *values) {
+static bool add_even_offsets(struct pq_shredder *shredder, struct dense *values) {
     int32_t *offsets = (void *)buffer_reserve(&shredder->offsets, (values->count + 1) * 4);
     if (!offsets)
         return false;
@@ -174,11 +172,11 @@ static bool add_even_offsets(struct pq_shredder *shredder, struct pq_values *val
 }
 
 enum status pq_shred_values(struct pq_shredder *shredder, const struct pq_leaf *leaf,
-                            struct pq_range rows, struct pq_values *out, struct error *err) {
+                            struct pq_range rows, struct dense *out, struct error *err) {
     struct pq_range range = rows;
     for (size_t i = 0; i < leaf->depth; i++)
         range = pq_range_child(range, leaf->steps[i]);
-    *out = (struct pq_values){.count = range.end - range.start, .width = leaf->width};
+    *out = (struct dense){.count = range.end - range.start, .width = leaf->width};
     if (out->count == 0)
         return STATUS_OK;
     if (out->count > INT32_MAX / sizeof(int128))

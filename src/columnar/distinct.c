@@ -5,11 +5,11 @@
  * without branches compares each with the entry in its first slot, and only the misses are probed
  * in earnest. That loop compares strings by their keys: a fixed number of words that hold the bytes
  * inverted and then zeros. As UTF-8 never has a byte 0xff, equal keys mean equal text. */
-#include "formats/parquet/dictionary.h"
+#include "columnar/distinct.h"
 
 #include <xxhash.h>
 
-#include "formats/parquet/kernel.h"
+#include "base/kernel.h"
 
 enum {
     STRIDE = 64, /* a bit for each in one word */
@@ -32,26 +32,26 @@ static const uint64_t prefix_masks[2 * MAX_WORDS] = {
     UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX,
 };
 
-PQ_INLINE uint64_t load(const uint8_t *at, size_t width) {
+KERNEL_INLINE uint64_t load(const uint8_t *at, size_t width) {
     uint64_t value = 0;
     memcpy(&value, at, width);
     return value;
 }
 
 /* Reads whole words, so possibly past the string's end. */
-PQ_INLINE void make_key(uint64_t *key, const uint8_t *string, size_t size, size_t words) {
+KERNEL_INLINE void make_key(uint64_t *key, const uint8_t *string, size_t size, size_t words) {
     const uint8_t *mask = (const uint8_t *)prefix_masks + SHORT_STRING - size;
     for (size_t w = 0; w < words; w++)
         key[w] = ~load(string + 8 * w, 8) & load(mask + 8 * w, 8);
 }
 
 /* Slots are chosen by the top bits. */
-PQ_INLINE uint64_t hash_number(uint64_t value) {
+KERNEL_INLINE uint64_t hash_number(uint64_t value) {
     return (value ^ value >> 29) * multipliers[0];
 }
 
 /* Words of zero add nothing, so a string's hash does not depend on the length of its key. */
-PQ_INLINE uint64_t hash_key(const uint64_t *key, size_t words) {
+KERNEL_INLINE uint64_t hash_key(const uint64_t *key, size_t words) {
     uint64_t sum = key[0];
     for (size_t w = 1; w < words; w++)
         sum += key[w] * multipliers[w];
@@ -65,12 +65,12 @@ static uint64_t hash_short_string(const uint8_t *string, size_t size) {
     return hash_key(key, MAX_WORDS);
 }
 
-static bool is_near_end(const struct pq_values *values, size_t i) {
+static bool is_near_end(const struct dense *values, size_t i) {
     return values->offsets[values->count] - values->offsets[i] < SHORT_STRING;
 }
 
-static uint64_t hash_string(const struct pq_values *values, size_t i) {
-    struct bytes string = pq_values_string(values, i);
+static uint64_t hash_string(const struct dense *values, size_t i) {
+    struct bytes string = dense_string(values, i);
     if (string.size > SHORT_STRING)
         return XXH3_64bits(string.data, string.size);
     if (!is_near_end(values, i))
@@ -79,41 +79,41 @@ static uint64_t hash_string(const struct pq_values *values, size_t i) {
     return hash_short_string(memcpy(padded, string.data, string.size), string.size);
 }
 
-PQ_INLINE uint64_t hash_value(const struct pq_values *values, size_t i) {
+KERNEL_INLINE uint64_t hash_value(const struct dense *values, size_t i) {
     if (values->offsets)
         return hash_string(values, i);
     return hash_number(values->width == 4 ? load(values->data + i * 4, 4)
                                           : load(values->data + i * 8, 8));
 }
 
-static uint32_t *slots_of(const struct pq_dictionary *d) {
+static uint32_t *slots_of(const struct distinct *d) {
     return (uint32_t *)d->slots->data;
 }
 
-static int32_t *offsets_of(const struct pq_dictionary *d) {
+static int32_t *offsets_of(const struct distinct *d) {
     return d->offsets ? (int32_t *)d->offsets->data : NULL;
 }
 
-struct pq_values pq_dictionary_entries(const struct pq_dictionary *d, size_t count, size_t width) {
-    return (struct pq_values){count, width, d->data->data, offsets_of(d)};
+struct dense distinct_entries(const struct distinct *d, size_t count, size_t width) {
+    return (struct dense){count, width, d->data->data, offsets_of(d)};
 }
 
-size_t pq_dictionary_overhead(const struct pq_dictionary *d) {
+size_t distinct_overhead(const struct distinct *d) {
     return (d->slots ? d->slots->capacity : 0) + (d->keys ? d->keys->capacity : 0);
 }
 
-void pq_dictionary_close(struct pq_dictionary *d) {
+void distinct_close(struct distinct *d) {
     block_release(d->slots);
     block_release(d->keys);
     d->slots = d->keys = NULL;
     d->limit = 0;
 }
 
-void pq_dictionary_free(struct pq_dictionary *d) {
-    pq_dictionary_close(d);
+void distinct_free(struct distinct *d) {
+    distinct_close(d);
     block_release(d->data);
     block_release(d->offsets);
-    *d = (struct pq_dictionary){0};
+    *d = (struct distinct){0};
 }
 
 static bool enlarge(struct block **block, size_t used, size_t size) {
@@ -130,15 +130,15 @@ static bool enlarge(struct block **block, size_t used, size_t size) {
 }
 
 /* Makes the keys of the entries from `start` on. */
-static bool add_keys(struct pq_dictionary *d, size_t start) {
+static bool add_keys(struct distinct *d, size_t start) {
     size_t key_size = 8 * d->key_words;
     if (key_size == 0)
         return true;
     if (!enlarge(&d->keys, start * key_size, d->count * key_size))
         return false;
-    struct pq_values entries = pq_dictionary_entries(d, d->count, 0);
+    struct dense entries = distinct_entries(d, d->count, 0);
     for (size_t i = start; i < d->count; i++) {
-        struct bytes entry = pq_values_string(&entries, i);
+        struct bytes entry = dense_string(&entries, i);
         uint64_t *key = (uint64_t *)d->keys->data + i * d->key_words;
         make_key(key, entry.data, MIN(entry.size, key_size), d->key_words);
         if (entry.size > key_size)
@@ -147,18 +147,18 @@ static bool add_keys(struct pq_dictionary *d, size_t start) {
     return true;
 }
 
-PQ_INLINE bool is_taken(const struct pq_dictionary *d, size_t slot) {
+KERNEL_INLINE bool is_taken(const struct distinct *d, size_t slot) {
     return slots_of(d)[slot] != 0 || slot == d->first_slot;
 }
 
-PQ_INLINE void take(struct pq_dictionary *d, size_t slot, size_t entry) {
+KERNEL_INLINE void take(struct distinct *d, size_t slot, size_t entry) {
     slots_of(d)[slot] = (uint32_t)entry;
     if (entry == 0)
         d->first_slot = slot;
 }
 
-static void fill_slots(struct pq_dictionary *d, size_t width) {
-    struct pq_values entries = pq_dictionary_entries(d, d->count, width);
+static void fill_slots(struct distinct *d, size_t width) {
+    struct dense entries = distinct_entries(d, d->count, width);
     size_t mask = ((size_t)1 << d->slot_bits) - 1;
     memset(slots_of(d), 0, sizeof(uint32_t) << d->slot_bits);
     d->first_slot = SIZE_MAX;
@@ -171,7 +171,7 @@ static void fill_slots(struct pq_dictionary *d, size_t width) {
 }
 
 /* Small tables are kept sparse, so that nearly every value is in its first slot. */
-static bool grow(struct pq_dictionary *d, const struct pq_values *values) {
+static bool grow(struct distinct *d, const struct dense *values) {
     size_t capacity = d->capacity ? GROWTH * d->capacity : MIN_CAPACITY;
     unsigned sparseness = capacity <= 256 ? 5 : capacity <= 16384 ? 3 : 2;
     unsigned slot_bits = (unsigned)__builtin_ctzll(capacity) + sparseness;
@@ -190,47 +190,47 @@ static bool grow(struct pq_dictionary *d, const struct pq_values *values) {
     return true;
 }
 
-PQ_INLINE enum pq_lookup append(struct pq_dictionary *d, struct bytes value, bool is_string) {
-    if (d->count >= d->limit || value.size > PQ_DICTIONARY_MAX_SIZE - d->size)
-        return PQ_LOOKUP_FULL;
+KERNEL_INLINE enum lookup append(struct distinct *d, struct bytes value, bool is_string) {
+    if (d->count >= d->limit || value.size > DISTINCT_MAX_SIZE - d->size)
+        return LOOKUP_FULL;
     if (is_string) {
         /* The slack lets the last entry be read as whole words. */
         if (!enlarge(&d->data, d->size, d->size + value.size + SHORT_STRING))
-            return PQ_LOOKUP_NO_MEMORY;
+            return LOOKUP_NO_MEMORY;
         offsets_of(d)[d->count + 1] = (int32_t)(d->size + value.size);
     }
     memcpy(d->data->data + d->size, value.data, value.size);
     d->size += value.size;
     d->count++;
-    return !is_string || add_keys(d, d->count - 1) ? PQ_LOOKUP_DONE : PQ_LOOKUP_NO_MEMORY;
+    return !is_string || add_keys(d, d->count - 1) ? LOOKUP_DONE : LOOKUP_NO_MEMORY;
 }
 
 /* Finds or adds one value: a number of `width` bytes, or a string if that is 0. */
-PQ_INLINE enum pq_lookup probe(struct pq_dictionary *d, const struct pq_values *values, size_t i,
-                               uint64_t hash, size_t width, uint32_t *index) {
+KERNEL_INLINE enum lookup probe(struct distinct *d, const struct dense *values, size_t i,
+                                uint64_t hash, size_t width, uint32_t *index) {
     if (d->count == d->capacity && d->count < d->limit && !grow(d, values))
-        return PQ_LOOKUP_NO_MEMORY;
+        return LOOKUP_NO_MEMORY;
     struct bytes value =
-        width ? bytes_of(values->data + i * width, width) : pq_values_string(values, i);
-    struct pq_values entries = pq_dictionary_entries(d, d->count, width);
+        width ? bytes_of(values->data + i * width, width) : dense_string(values, i);
+    struct dense entries = distinct_entries(d, d->count, width);
     size_t slot = hash >> (64 - d->slot_bits), mask = ((size_t)1 << d->slot_bits) - 1;
     for (size_t probes = 0; is_taken(d, slot); slot = (slot + 1) & mask) {
         *index = slots_of(d)[slot];
         if (width ? load(entries.data + *index * width, width) == load(value.data, width)
-                  : bytes_equal(pq_values_string(&entries, *index), value))
-            return PQ_LOOKUP_DONE;
+                  : bytes_equal(dense_string(&entries, *index), value))
+            return LOOKUP_DONE;
         if (++probes == MAX_PROBES)
-            return PQ_LOOKUP_FULL;
+            return LOOKUP_FULL;
     }
     *index = (uint32_t)d->count;
-    enum pq_lookup result = append(d, value, width == 0);
-    if (result == PQ_LOOKUP_DONE)
+    enum lookup result = append(d, value, width == 0);
+    if (result == LOOKUP_DONE)
         take(d, slot, *index);
     return result;
 }
 
-static enum pq_lookup probe_value(struct pq_dictionary *d, const struct pq_values *values, size_t i,
-                                  uint32_t *indices) {
+static enum lookup probe_value(struct distinct *d, const struct dense *values, size_t i,
+                               uint32_t *indices) {
     uint64_t hash = hash_value(values, i);
     if (values->offsets)
         return probe(d, values, i, hash, 0, &indices[i]);
@@ -241,31 +241,41 @@ static enum pq_lookup probe_value(struct pq_dictionary *d, const struct pq_value
 /* The guess_ functions fill in a stride's likely indices, and return a bit for each wrong one,
  * the highest for the first value. */
 
-PQ_INLINE uint64_t guess_numbers_of_width(const struct pq_dictionary *d, const uint8_t *numbers,
-                                          uint32_t *restrict indices, size_t width) {
+KERNEL_INLINE uint64_t guess_numbers_of_width(const struct distinct *d, const uint8_t *numbers,
+                                              uint32_t *restrict indices, size_t width) {
     const uint8_t *entries = d->data->data;
     const uint32_t *slots = slots_of(d);
     unsigned shift = 64 - d->slot_bits;
     uint64_t misses = 0;
 #pragma GCC unroll 4
     for (size_t i = 0; i < STRIDE; i++) {
-        uint64_t number = load(numbers + i * width, width);
-        size_t index = indices[i] = slots[hash_number(number) >> shift];
-        misses = 2 * misses + (load(entries + index * width, width) != number);
+        indices[i] = (uint32_t)(hash_number(load(numbers + i * width, width)) >> shift);
+        __builtin_prefetch(slots + indices[i]);
     }
+    for (size_t at = 0; at < STRIDE * width; at += 64)
+        __builtin_prefetch((const void *)((uintptr_t)numbers + at + READ_AHEAD));
+#pragma GCC unroll 4
+    for (size_t i = 0; i < STRIDE; i++) {
+        indices[i] = slots[indices[i]];
+        __builtin_prefetch(entries + indices[i] * width);
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < STRIDE; i++)
+        misses = 2 * misses +
+                 (load(entries + indices[i] * width, width) != load(numbers + i * width, width));
     return misses;
 }
 
-PQ_VECTORISED static uint64_t guess_numbers(const struct pq_dictionary *d,
-                                            const struct pq_values *values, size_t start,
-                                            uint32_t *indices) {
+KERNEL_VECTORISED static uint64_t guess_numbers(const struct distinct *d,
+                                                const struct dense *values, size_t start,
+                                                uint32_t *indices) {
     return values->width == 4 ? guess_numbers_of_width(d, values->data + start * 4, indices, 4)
                               : guess_numbers_of_width(d, values->data + start * 8, indices, 8);
 }
 
-PQ_INLINE uint64_t guess_strings_of_words(const struct pq_dictionary *d, const uint8_t *strings,
-                                          const int32_t *offsets, uint32_t *restrict indices,
-                                          size_t words) {
+KERNEL_INLINE uint64_t guess_strings_of_words(const struct distinct *d, const uint8_t *strings,
+                                              const int32_t *offsets, uint32_t *restrict indices,
+                                              size_t words) {
     const uint64_t *entries = (const uint64_t *)d->keys->data;
     const uint32_t *slots = slots_of(d);
     unsigned shift = 64 - d->slot_bits;
@@ -297,8 +307,8 @@ PQ_INLINE uint64_t guess_strings_of_words(const struct pq_dictionary *d, const u
     return misses;
 }
 
-PQ_VECTORISED static uint64_t guess_strings(const struct pq_dictionary *d, const uint8_t *strings,
-                                            const int32_t *offsets, uint32_t *indices) {
+KERNEL_VECTORISED static uint64_t guess_strings(const struct distinct *d, const uint8_t *strings,
+                                                const int32_t *offsets, uint32_t *indices) {
     switch (d->key_words) {
     case 1:
         return guess_strings_of_words(d, strings, offsets, indices, 1);
@@ -311,7 +321,7 @@ PQ_VECTORISED static uint64_t guess_strings(const struct pq_dictionary *d, const
     }
 }
 
-PQ_VECTORISED static size_t longest_in_stride(const int32_t *offsets) {
+KERNEL_VECTORISED static size_t longest_in_stride(const int32_t *offsets) {
     int32_t longest = 0;
     for (size_t i = 0; i < STRIDE; i++)
         longest = MAX(longest, offsets[i + 1] - offsets[i]);
@@ -319,8 +329,8 @@ PQ_VECTORISED static size_t longest_in_stride(const int32_t *offsets) {
 }
 
 /* Leaves *misses alone where it cannot guess. False when memory is exhausted. */
-static bool guess(struct pq_dictionary *d, const struct pq_values *values, size_t start,
-                  uint32_t *indices, uint64_t *misses) {
+static bool guess(struct distinct *d, const struct dense *values, size_t start, uint32_t *indices,
+                  uint64_t *misses) {
     if (!values->offsets) {
         *misses = guess_numbers(d, values, start, indices + start);
         return true;
@@ -339,20 +349,20 @@ static bool guess(struct pq_dictionary *d, const struct pq_values *values, size_
     return true;
 }
 
-enum pq_lookup pq_dictionary_lookup(struct pq_dictionary *d, const struct pq_values *values,
-                                    size_t start, size_t end, uint32_t *indices) {
+enum lookup distinct_lookup(struct distinct *d, const struct dense *values, size_t start,
+                            size_t end, uint32_t *indices) {
     for (; start < end; start += STRIDE) {
         size_t count = MIN(STRIDE, end - start);
         uint64_t misses = UINT64_MAX << (STRIDE - count);
         if (count == STRIDE && d->count > 0 && !guess(d, values, start, indices, &misses))
-            return PQ_LOOKUP_NO_MEMORY;
+            return LOOKUP_NO_MEMORY;
         while (misses) {
             unsigned i = (unsigned)__builtin_clzll(misses);
             misses ^= (uint64_t)1 << (STRIDE - 1 - i);
-            enum pq_lookup result = probe_value(d, values, start + i, indices);
-            if (result != PQ_LOOKUP_DONE)
+            enum lookup result = probe_value(d, values, start + i, indices);
+            if (result != LOOKUP_DONE)
                 return result;
         }
     }
-    return PQ_LOOKUP_DONE;
+    return LOOKUP_DONE;
 }
