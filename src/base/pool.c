@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
@@ -11,8 +12,7 @@
 struct worker {
     struct pool *pool;
     pthread_t thread;
-    pthread_cond_t wake;
-    bool asleep;
+    sem_t wake;
     struct worker *next_asleep;
 };
 
@@ -31,13 +31,14 @@ struct pool {
 
 static void sleep_until_woken(struct worker *worker) {
     struct pool *pool = worker->pool;
-    worker->asleep = true;
     worker->next_asleep = pool->asleep;
     pool->asleep = worker;
     if (++pool->asleep_count == pool->thread_count)
         pthread_cond_signal(&pool->all_asleep);
-    while (worker->asleep)
-        pthread_cond_wait(&worker->wake, &pool->mutex);
+    pthread_mutex_unlock(&pool->mutex);
+    while (sem_wait(&worker->wake) != 0)
+        continue; /* a signal handler ran */
+    pthread_mutex_lock(&pool->mutex);
 }
 
 static void *work(void *argument) {
@@ -63,7 +64,8 @@ static void *work(void *argument) {
 
 static int start_thread(struct pool *pool) {
     struct worker *worker = &pool->workers[pool->thread_count];
-    *worker = (struct worker){.pool = pool, .wake = PTHREAD_COND_INITIALIZER};
+    *worker = (struct worker){.pool = pool};
+    sem_init(&worker->wake, 0, 0);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
@@ -78,7 +80,6 @@ static struct worker *pick_sleeper(struct pool *pool) {
     if (worker) {
         pool->asleep = worker->next_asleep;
         pool->asleep_count--;
-        worker->asleep = false;
     }
     return worker;
 }
@@ -115,7 +116,7 @@ void pool_destroy(struct pool *pool) {
         pthread_cond_wait(&pool->all_asleep, &pool->mutex);
     pool->stopping = true;
     for (struct worker *worker; (worker = pick_sleeper(pool));)
-        pthread_cond_signal(&worker->wake);
+        sem_post(&worker->wake);
     pthread_mutex_unlock(&pool->mutex);
     for (size_t i = 0; i < pool->thread_count; i++)
         pthread_join(pool->workers[i].thread, NULL);
@@ -128,12 +129,13 @@ void pool_submit(struct pool *pool, struct task *task) {
     *pool->last = task;
     pool->last = &task->next;
     struct worker *worker = pick_sleeper(pool);
-    /* Signalled under the lock: the task's end may be what lets its owner destroy the pool. */
-    if (worker)
-        pthread_cond_signal(&worker->wake);
-    else if (pool->thread_count < pool->max_threads)
+    if (!worker && pool->thread_count < pool->max_threads)
         (void)start_thread(pool);
     pthread_mutex_unlock(&pool->mutex);
+    /* Outside the lock, which the worker would only wake up to wait for. The pool cannot be
+     * destroyed meanwhile, since that waits for this worker to fall asleep again. */
+    if (worker)
+        sem_post(&worker->wake);
 }
 
 size_t pool_cpu_count(void) {
