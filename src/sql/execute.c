@@ -120,7 +120,8 @@ static enum status write_in_engine(struct call *call, struct error *err) {
     struct session *session = call->session;
     bool explicit = session->transaction.state == TRANSACTION_OPEN;
     bool joins = call->route.lake && (explicit || !call->command->defines);
-    enum status status = joins ? transaction_join_engine(session, err) : STATUS_OK;
+    enum status status =
+        joins ? transaction_join_engine(session, call->route.lake, err) : STATUS_OK;
     if (status == STATUS_OK)
         status = run_query(call, err);
     session->has_temporary |= !call->route.lake;

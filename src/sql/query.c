@@ -94,11 +94,17 @@ static enum status prepare_text(struct session *session, struct buffer *sql,
     return status;
 }
 
+/* DuckDB's plan remembers the databases that bare names led to, whatever USE has done since. */
+static bool is_prepared(const struct statement *statement, struct bytes sql) {
+    const struct link *link = statement->session->link;
+    return statement->link == link && statement->link_moves == link->moves &&
+           statement->prepared_from == sql.data;
+}
+
 enum status query_prepare(struct statement *statement, struct bytes sql, struct error *err) {
     struct session *session = statement->session;
     enum status status = session_claim_engine(session, err);
-    if (status != STATUS_OK ||
-        (statement->link == session->link && statement->prepared_from == sql.data))
+    if (status != STATUS_OK || is_prepared(statement, sql))
         return status;
     struct buffer typed = {0};
     query_write_typed(&typed, statement, sql);
@@ -111,6 +117,7 @@ enum status query_prepare(struct statement *statement, struct bytes sql, struct 
     statement->prepared = prepared;
     statement->prepared_from = sql.data;
     statement->link = link_retain(session->link);
+    statement->link_moves = session->link->moves;
     return STATUS_OK;
 }
 

@@ -16,7 +16,7 @@ struct transaction {
     bool read_only;
     bool commit_due; /* COMMIT has run, and waits for session_settle */
     struct append *append;
-    bool in_engine;
+    struct lake *in_engine; /* the plain one */
 };
 
 struct session {
@@ -43,7 +43,8 @@ struct statement {
     struct command command;
     struct schema *declared; /* a field for each parameter */
 
-    struct link *link; /* where `prepared` lives */
+    struct link *link;   /* where `prepared` lives */
+    uint64_t link_moves; /* the link's, then */
     struct engine_statement *prepared;
     const uint8_t *prepared_from; /* the command's text or its body */
 
@@ -118,7 +119,8 @@ static inline bool route_is_stream(const struct route *route) {
 MUST_CHECK enum status transaction_append(struct session *session, const struct destination *to,
                                           struct batch *batch, uint64_t rows_before,
                                           struct error *err);
-MUST_CHECK enum status transaction_join_engine(struct session *session, struct error *err);
+MUST_CHECK enum status transaction_join_engine(struct session *session, struct lake *lake,
+                                               struct error *err);
 /* Before DDL or FLUSH: commits the implicit transaction so far, and waits. */
 MUST_CHECK enum status transaction_commit_implicit(struct session *session, struct error *err);
 void transaction_roll_back(struct session *session);

@@ -25,16 +25,17 @@ enum status transaction_append(struct session *session, const struct destination
                : append_add(t->append, to->table, batch, rows_before, &defaults, err);
 }
 
-enum status transaction_join_engine(struct session *session, struct error *err) {
+enum status transaction_join_engine(struct session *session, struct lake *lake, struct error *err) {
     struct transaction *t = &session->transaction;
-    if (t->append)
+    if (t->append || (t->in_engine && t->in_engine != lake))
         return refuse_second_catalog(err);
     if (t->in_engine)
         return STATUS_OK;
     enum status status = session_claim_engine(session, err);
     if (status == STATUS_OK)
         status = engine_run(session->link->connection, "BEGIN", err);
-    t->in_engine = status == STATUS_OK;
+    if (status == STATUS_OK)
+        t->in_engine = lake_retain(lake);
     return status;
 }
 
@@ -47,10 +48,27 @@ static enum status end_in_engine(struct session *session, const char *sql, struc
         struct error ignored;
         (void)end_in_engine(session, "ROLLBACK", &ignored);
     }
-    session->transaction.in_engine = false;
+    lake_release(session->transaction.in_engine);
+    session->transaction.in_engine = NULL;
     if (session->cancelled)
         engine_interrupt(connection);
     return status;
+}
+
+/* DuckDB would commit to a dropped catalog's files, which it still has open. */
+static enum status commit_in_engine(struct session *session, struct error *err) {
+    const struct lake *written = session->transaction.in_engine;
+    struct lake *found = NULL;
+    bool exists = catalogs_find(session->service->catalogs, &session->user, lake_name(written),
+                                &found, err) == STATUS_OK &&
+                  found == written;
+    lake_release(found);
+    if (exists)
+        return end_in_engine(session, "COMMIT", err);
+    error_format(err, STATUS_NO_CATALOG, "database \"%s\" has been dropped", lake_name(written));
+    struct error ignored;
+    (void)end_in_engine(session, "ROLLBACK", &ignored);
+    return err->status;
 }
 
 /* False if nothing was written, and then `done` does not run. */
@@ -65,7 +83,7 @@ static bool commit(struct session *session, struct completion done) {
     if (!session->transaction.in_engine)
         return false;
     struct error err;
-    completion_run(done, end_in_engine(session, "COMMIT", &err) == STATUS_OK ? NULL : &err);
+    completion_run(done, commit_in_engine(session, &err) == STATUS_OK ? NULL : &err);
     return true;
 }
 

@@ -189,6 +189,7 @@ enum status link_use(struct link *link, struct lake *lake, struct error *err) {
     if (status == STATUS_OK) {
         lake_release(link->current);
         link->current = lake_retain(lake);
+        link->moves++;
     }
     buffer_free(&sql);
     return status;

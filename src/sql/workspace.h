@@ -23,6 +23,7 @@ struct link {
     struct catalogs *catalogs;
     struct user user;
     struct lake *current; /* NULL until link_use */
+    uint64_t moves;       /* how often that has changed */
     struct workspace *workspace;
     unsigned references;
 };

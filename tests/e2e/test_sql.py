@@ -82,6 +82,18 @@ class TestDatabases:
         db.execute(f"USE {catalog}; DROP DATABASE plain")
         assert ids(db) == [1, 2]
 
+    def test_a_prepared_write_follows_use_and_cannot_commit_after_a_drop(self, server, db, catalog):
+        for number, name in enumerate(("first_plain", "second_plain")):
+            db.execute(f"CREATE DATABASE {name}; USE {name}; CREATE TABLE p (id INT)")
+            db.execute("INSERT INTO p VALUES (%s)", [number], prepare=True)
+        assert (ids(db, "first_plain.p"), ids(db, "second_plain.p")) == ([0], [1])
+
+        db.execute(f"USE {catalog}; DROP DATABASE first_plain")
+        with pytest.raises(errors.InvalidCatalogName, match="dropped"), db.transaction():
+            db.execute("INSERT INTO second_plain.p VALUES (2)")
+            server.sql("DROP DATABASE second_plain")
+        assert ids(db) == []
+
     @pytest.mark.parametrize(
         "statement",
         [
