@@ -138,6 +138,35 @@ static enum status infer_parameters(struct statement *statement, struct error *e
     return command_has_target(command) ? infer_for_write(statement, err) : STATUS_OK;
 }
 
+/* The n of "ANY ($n)" or the like at the start of `sql`; else 0. */
+static size_t quantified_parameter(struct bytes sql) {
+    if (!TOKEN_IS_ANY(token_next(&sql), "ANY", "SOME", "ALL") || !token_is(token_next(&sql), "("))
+        return 0;
+    struct token inner = token_next(&sql);
+    bool alone = inner.kind == TOKEN_PARAMETER && token_is(token_next(&sql), ")");
+    return alone ? token_parameter(inner) : 0;
+}
+
+/* DuckDB infers nothing for x = ANY($1), and the lists that drivers leave undeclared are of text.
+ */
+static enum status infer_lists(struct statement *statement, struct error *err) {
+    static const struct field text = {"element", {TYPE_VARCHAR}};
+    size_t count = statement->command.parameter_count;
+    struct field *lists = calloc(count, sizeof *lists);
+    if (!lists)
+        return error_no_memory(err);
+    struct bytes sql = statement->command.text;
+    for (struct token token; (token = token_next(&sql)).kind != TOKEN_END;) {
+        size_t number = TOKEN_IS_ANY(token, "=", "<", ">") ? quantified_parameter(sql) : 0;
+        if (number > 0)
+            lists[number - 1].type =
+                (struct type){.id = TYPE_LIST, .child_count = 1, .children = &text};
+    }
+    enum status status = statement_infer(statement, lists, count, err);
+    free(lists);
+    return status;
+}
+
 static enum status describe_columns(struct statement *statement, struct error *err) {
     const struct command *command = &statement->command;
     if (command->kind == COMMAND_SHOW)
@@ -150,6 +179,8 @@ static enum status describe_columns(struct statement *statement, struct error *e
 enum status statement_describe(struct statement *statement, struct schema **parameters,
                                struct schema **columns, struct error *err) {
     enum status status = statement->inferred ? STATUS_OK : infer_parameters(statement, err);
+    if (status == STATUS_OK && !statement->inferred && statement->command.parameter_count > 0)
+        status = infer_lists(statement, err);
     statement->inferred = status == STATUS_OK;
     if (status == STATUS_OK && columns && !statement->columns)
         status = describe_columns(statement, err);

@@ -344,6 +344,14 @@ class TestSession:
             (2.5, "text", Decimal("1.25"))
         ]
 
+    def test_any_takes_a_list_of_strings_or_numbers(self, db):
+        db.execute("INSERT INTO t (id, s) VALUES (1, 'a,b'), (2, 'NULL'), (3, 'c')")
+        wanted = ["a,b", "NULL", None]
+        assert rows(db, "SELECT id FROM t WHERE s = ANY(%s) ORDER BY id", [wanted]) == [(1,), (2,)]
+        assert rows(db, "SELECT %s FROM t WHERE s <> ALL(%s)", ["x", wanted[:2]]) == [("x",)]
+        assert rows(db, "SELECT s FROM t WHERE id = ANY(%s)", [[3, 4]]) == [("c",)]
+        assert rows(db, "SELECT s FROM t WHERE id = ANY(%s)", [None]) == []
+
     def test_a_prepared_query_sees_fresh_rows(self, db):
         for count in range(1, 4):
             db.execute("INSERT INTO t (id) VALUES (%s)", [count], prepare=True)
