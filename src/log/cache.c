@@ -1,14 +1,10 @@
 #include "log/cache.h"
 
-#include "base/clock.h"
 #include "base/metrics.h"
 
 METRIC(cached_gauge, METRIC_GAUGE, "weir_log_cached_bytes", "Memory in the hot tier.");
 METRIC(evictions, METRIC_COUNTER, "weir_log_evictions_total",
-       "Pieces that left the hot tier, or never entered it, for want of memory.");
-
-/* How long unpublished rows are spared for the publisher's sake. */
-#define PROTECTED_TIME (10 * MICROS_PER_SECOND)
+       "Pieces that left the hot tier for want of memory.");
 
 void cache_init(struct cache *cache, const struct budget *budget) {
     *cache = (struct cache){.budget = budget};
@@ -44,7 +40,6 @@ static void relink(struct cache *cache, struct cache_slot *slot, bool last) {
                    (content->merged ? content->merged->footprint + BLOCK_ALIGNMENT : 0);
     if (slot->charge == 0)
         return;
-    slot->since = last ? clock_steady() : 0;
     slot->previous = last ? cache->list.previous : &cache->list;
     slot->next = slot->previous->next;
     slot->previous->next = slot->next->previous = slot;
@@ -52,33 +47,23 @@ static void relink(struct cache *cache, struct cache_slot *slot, bool last) {
     metric_add(&cached_gauge, (int64_t)slot->charge);
 }
 
-/* Makes room for `size` more bytes, but evicts nothing that was cached after `newest`. */
-static bool evict(struct cache *cache, size_t size, int64_t newest) {
+static void evict(struct cache *cache) {
     uint64_t limit = budget_cache_limit(cache->budget);
-    while (cache->size + size > limit) {
+    while (cache->size > limit) {
         struct cache_slot *victim = cache->list.next;
-        if (victim == &cache->list || victim->since > newest)
-            return false;
         unlink_slot(cache, victim);
         cached_release(&victim->content);
         metric_add(&evictions, 1);
     }
-    return true;
 }
 
 void cache_share(struct cache *cache, struct cache_slot *slot, struct block *block, size_t size,
                  struct batch *rows) {
     pthread_mutex_lock(&cache->mutex);
-    /* The publisher reads the oldest rows next. If new rows pushed those out, a backlog larger than
-     * the cache would have it read every row from disk. */
-    if (evict(cache, rows ? rows->footprint : block->capacity,
-              MAX(clock_steady() - PROTECTED_TIME, 0))) {
-        slot->content = rows ? (struct cached){.merged = batch_retain(rows), .merged_parts = 1}
-                             : (struct cached){.packed = block_retain(block), .packed_end = size};
-        relink(cache, slot, true);
-    } else {
-        metric_add(&evictions, 1);
-    }
+    slot->content = rows ? (struct cached){.merged = batch_retain(rows), .merged_parts = 1}
+                         : (struct cached){.packed = block_retain(block), .packed_end = size};
+    relink(cache, slot, true);
+    evict(cache);
     pthread_mutex_unlock(&cache->mutex);
 }
 
@@ -99,7 +84,7 @@ void cache_append(struct cache *cache, struct cache_slot *slot, size_t start, st
         content->packed_start = start - kept;
         content->packed_end = start + packed.size;
     }
-    evict(cache, 0, INT64_MAX);
+    evict(cache);
     pthread_mutex_unlock(&cache->mutex);
 }
 
@@ -116,7 +101,7 @@ void cache_merge(struct cache *cache, struct cache_slot *slot, struct batch *mer
             content->packed = NULL;
         }
         relink(cache, slot, true);
-        evict(cache, 0, INT64_MAX);
+        evict(cache);
     }
     pthread_mutex_unlock(&cache->mutex);
 }
@@ -149,6 +134,6 @@ void cache_forget(struct cache *cache, struct cache_slot *slot) {
 
 void cache_shrink(struct cache *cache) {
     pthread_mutex_lock(&cache->mutex);
-    evict(cache, 0, INT64_MAX);
+    evict(cache);
     pthread_mutex_unlock(&cache->mutex);
 }

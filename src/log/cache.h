@@ -19,7 +19,6 @@ struct cached {
 struct cache_slot {
     struct cached content;
     size_t charge; /* nonzero exactly when it is in the cache's list */
-    int64_t since; /* steady time; 0 once it is published */
     struct cache_slot *previous, *next;
 };
 
