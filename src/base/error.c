@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -21,6 +22,7 @@ __attribute__((format(printf, 3, 0))) static void compose(struct error *err, con
     if (cause && size >= 0 && (size_t)size < sizeof text)
         (void)snprintf(text + size, sizeof text - (size_t)size, ": %s", cause);
     mend_encoding(text);
+    assert(err);
     memcpy(err->message, text, strlen(text) + 1);
 }
 

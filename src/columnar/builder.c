@@ -57,7 +57,7 @@ static void mark_null(struct builder *b, size_t index) {
 }
 
 static size_t content_size(const struct builder *b) {
-    return type_layout(b->type->id) == LAYOUT_STRING ? b->values.size : b->children[0].length;
+    return b->children ? b->children[0].length : b->values.size;
 }
 
 static void start_offsets(struct builder *b) {
@@ -113,7 +113,7 @@ static void add_offset_range(struct builder *b, const struct array *source, size
     for (size_t i = 0; i < count; i++)
         room[i] = (uint32_t)offsets[i + 1] + (uint32_t)(base - first);
     b->offsets.size += count * sizeof *room;
-    if (type_layout(b->type->id) == LAYOUT_LIST)
+    if (b->children)
         builder_add_range(&b->children[0], &source->children[0], first, size);
     else if (size > 0)
         buffer_add(&b->values, (const uint8_t *)source->values + first, size);
@@ -172,6 +172,7 @@ void builder_truncate(struct builder *b, size_t length) {
 
 enum status builder_peek(struct builder *b, struct arena *arena, struct array *out,
                          struct error *err) {
+    assert(b->type);
     static const int128 nothing; /* lets an empty array have buffers all the same */
     if (b->too_large)
         return error_set(err, STATUS_TOO_LARGE, "a column holds over 2 GiB in one batch");

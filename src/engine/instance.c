@@ -12,6 +12,21 @@
 
 static const char *const extensions[] = {"sqlite_scanner", "ducklake"};
 
+/* Checking the extensions' signatures is most of the cost of an instance. Once a folder's have
+ * passed, loading the same paths again only finds the libraries that are already in memory. */
+static _Atomic(char *) checked_folder;
+
+static bool is_checked(const char *folder) {
+    const char *checked = checked_folder;
+    return checked && strcmp(checked, folder) == 0;
+}
+
+static void remember_checked(const char *folder) {
+    char *none = NULL, *copy = checked_folder ? NULL : strdup(folder);
+    if (!atomic_compare_exchange_strong(&checked_folder, &none, copy))
+        free(copy);
+}
+
 static enum status open_database(struct engine *engine, const struct engine_config *config,
                                  struct error *err) {
     char memory[32], threads[32];
@@ -28,7 +43,7 @@ static enum status open_database(struct engine *engine, const struct engine_conf
         {"autoinstall_known_extensions", "false"},
         {"autoload_known_extensions", "false"},
         {"allow_community_extensions", "false"},
-        {"allow_unsigned_extensions", "false"},
+        {"allow_unsigned_extensions", is_checked(config->extension_folder) ? "true" : "false"},
         /* Or each missing name, even one that DuckLake merely probes for, reads every catalog. */
         {"catalog_error_max_schemas", "0"},
     };
@@ -75,10 +90,12 @@ static enum status load_extensions(struct engine *engine, const char *folder, st
     buffer_free(&path);
     /* A parallel SQLite scan opens more connections, each with a snapshot of its own, and so reads
      * a catalog that never existed. The zone and the calendar would follow the host's locale. */
-    buffer_add_string(&sql, "SET GLOBAL sqlite_disable_multithreaded_scans = true;"
+    buffer_add_string(&sql, "SET GLOBAL allow_unsigned_extensions = false;"
+                            "SET GLOBAL sqlite_disable_multithreaded_scans = true;"
                             "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'");
     if (run_alone(engine, &sql, err))
         return error_prefix(err, "loading DuckDB's extensions from %s", folder);
+    remember_checked(folder);
     return STATUS_OK;
 }
 

@@ -185,7 +185,7 @@ enum status catalogs_list(struct catalogs *catalogs, const struct user *user, bo
 }
 
 void catalog_list_free(struct catalog_list *list) {
-    for (size_t i = 0; i < list->count; i++)
+    for (size_t i = 0; list->lakes && i < list->count; i++)
         lake_release(list->lakes[i]);
     arena_free(&list->arena);
     *list = (struct catalog_list){0};

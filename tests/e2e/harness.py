@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import ssl
 import subprocess
 import time
 from contextlib import contextmanager
@@ -23,11 +24,14 @@ FLIGHTS = ROOT / ".deps/data/flights-3m.parquet"
 TESTDATA = ROOT.parent / "shared/testdata"
 
 ARROW_STREAM = "application/vnd.apache.arrow.stream"
+NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # or httpx loads every authority for each client
 PATIENCE = 60  # seconds; generous, since it only ever ends a test that has already failed
 
 SANITIZER_OPTIONS = {
     # The link order check would refuse a test's LD_PRELOAD library.
-    "ASAN_OPTIONS": "detect_leaks=1:allocator_may_return_null=1:verify_asan_link_order=0",
+    # Short traces and a small quarantine keep DuckDB's millions of allocations affordable.
+    "ASAN_OPTIONS": "detect_leaks=1:allocator_may_return_null=1:verify_asan_link_order=0"
+    ":malloc_context_size=4:quarantine_size_mb=32",
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": f"suppressions={ROOT / 'tests/tsan.supp'}:allocator_may_return_null=1",
 }
@@ -243,6 +247,7 @@ class Server:
     def http(self, http2=False, **options):
         """An httpx client signed in as admin: HTTP/1.1, or HTTP/2 by prior knowledge."""
         defaults = {"auth": (self.user, self.password), "timeout": PATIENCE, "trust_env": False}
+        defaults["verify"] = NO_TLS
         return httpx.Client(base_url=self.url, http1=not http2, http2=http2, **(defaults | options))
 
     def ingest(self, catalog, table, data, key=None, http2=False, check=True):

@@ -9,12 +9,22 @@ from psycopg import errors
 
 
 @pytest.fixture
+def catalog(server):
+    """One for all of these tests, since making a catalog costs more than most of them do."""
+    server.sql("CREATE DATABASE IF NOT EXISTS sql__stream")
+    return "sql__stream"
+
+
+@pytest.fixture
 def db(server, catalog):
     with server.connect(catalog) as connection:
+        connection.execute("CREATE TABLE IF NOT EXISTS t (id BIGINT, ts TIMESTAMPTZ, s VARCHAR)")
         connection.notices = []
         connection.add_notice_handler(lambda n: connection.notices.append(n.message_primary))
-        connection.execute("CREATE TABLE t (id BIGINT, ts TIMESTAMPTZ, s VARCHAR)")
         yield connection
+    used = "SELECT table_name FROM weir_streams() WHERE table_name <> 't' OR acked_rows > 0"
+    for (table,) in server.sql(used, catalog):
+        server.sql(f'DROP TABLE "{table}"', catalog)
 
 
 def rows(db, query, params=None):

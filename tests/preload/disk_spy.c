@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -140,9 +141,6 @@ int fallocate(int fd, int mode, off_t offset, off_t size) {
 ssize_t pwritev(int fd, const struct iovec *parts, int count, off_t offset) {
     char path[PATH_MAX];
     uint64_t inode = watched_inode(fd, path);
-    for (int i = 0; i < count && strncmp(path, "socket:", strlen("socket:")) == 0; i++)
-        record(SEND, 0, 0, parts[i].iov_base,
-               parts[i].iov_len < MOST_SENT ? parts[i].iov_len : MOST_SENT);
     uint64_t at = (uint64_t)(inode && offset < 0 ? lseek(fd, 0, SEEK_CUR) : offset);
     ssize_t wrote = syscall(SYS_pwritev2, fd, parts, count, offset, 0, 0);
     for (size_t left = inode && wrote > 0 ? (size_t)wrote : 0; left > 0; parts++) {
@@ -164,6 +162,15 @@ ssize_t writev(int fd, const struct iovec *parts, int count) {
 
 ssize_t write(int fd, const void *data, size_t size) {
     return pwrite(fd, data, size, -1);
+}
+
+/* Recorded first, so that a reply is never later in the trace than it was for the client. */
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
+    for (size_t i = 0; i < message->msg_iovlen; i++) {
+        struct iovec part = message->msg_iov[i];
+        record(SEND, 0, 0, part.iov_base, part.iov_len < MOST_SENT ? part.iov_len : MOST_SENT);
+    }
+    return syscall(SYS_sendmsg, fd, message, flags);
 }
 
 static bool must_fail(const char *path) {

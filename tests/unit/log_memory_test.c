@@ -68,8 +68,7 @@ static enum status open_log(struct trial *t, struct error *err) {
     return log_open(t->rig->service, t->folder, &options, &t->rig->log, err);
 }
 
-static enum status commit(struct trial *t, struct batch *batch, size_t times,
-                          struct error *err) {
+static enum status commit(struct trial *t, struct batch *batch, size_t times, struct error *err) {
     struct log_write *write = NULL;
     struct latch latch;
     enum status status = log_write_begin(t->rig->log, &write, err);

@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+#include "columnar/batch.h"
 #include "columnar/distinct.h"
 #include "formats/parquet/packing.h"
 

@@ -187,7 +187,7 @@ static enum status read_line(struct copy_reader *reader, struct bytes tail, stru
 
     struct line line = {text.data, text.data + text.size, .more = true};
     enum status status = STATUS_OK;
-    if (bytes_is(text, "\\."))
+    if (text.data && bytes_is(text, "\\."))
         reader->ended = true;
     else if (state->header_read)
         status = read_row(reader, line, err);
