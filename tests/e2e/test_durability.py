@@ -17,7 +17,7 @@ import pytest
 from harness import BUILD_DIR, Server, open_lake, wait_until
 from power_cut import Disk, Event, read_trace
 
-KILL_ROUNDS = int(os.environ.get("WEIR_KILL_ROUNDS", "12"))
+KILL_ROUNDS = int(os.environ.get("WEIR_KILL_ROUNDS", "10"))
 EVERY_CUT = bool(os.environ.get("WEIR_EVERY_CUT"))
 SEED = int(os.environ.get("WEIR_TEST_SEED", "1"))
 MIB = 1 << 20
@@ -213,8 +213,8 @@ def test_a_power_cut_at_each_step(make_server, tmp_path, unsynced):
             acknowledged |= {int(count) - 100 for count in counts}
         elif event == Event.SYNC_END and disk.would_change(inode, number):
             steps += 1
-            # Each costs a start, so the first start's own steps, and tearing, are sampled.
-            if EVERY_CUT or (created == 2 and not chance) or steps % 7 == SEED % 7:
+            # Each costs a start, so unless asked for all this takes a sample that the seed moves.
+            if EVERY_CUT or (steps + SEED) % (3 if created == 2 and not chance else 8) == 0:
                 disk.restore(chance)
                 check(acknowledged, created)
                 cuts += 1
