@@ -53,7 +53,7 @@ def time_weir(
 
 
 def run(settings: Settings) -> None:
-    rows = settings.rows or settings.workload.default_rows
+    rows = settings.rows or 2 * settings.workload.default_rows
     table = settings.workload.table(rows)
     with open_duckdb() as db:
         db.register("source", table)

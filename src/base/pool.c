@@ -14,7 +14,11 @@ struct worker {
     pthread_t thread;
     sem_t wake;
     struct worker *next_asleep;
+    struct task *successor; /* from pool_submit_last; only the worker's own thread touches it */
+    struct pool *successor_pool;
 };
+
+static _Thread_local struct worker *this_worker;
 
 struct pool {
     const char *name;
@@ -45,6 +49,7 @@ static void *work(void *argument) {
     struct worker *worker = argument;
     struct pool *pool = worker->pool;
     pthread_setname_np(pthread_self(), pool->name);
+    this_worker = worker;
     pthread_mutex_lock(&pool->mutex);
     while (!pool->stopping) {
         struct task *task = pool->first;
@@ -55,7 +60,10 @@ static void *work(void *argument) {
         if (!(pool->first = task->next))
             pool->last = &pool->first;
         pthread_mutex_unlock(&pool->mutex);
-        task->run(task);
+        for (; task; task = worker->successor) {
+            worker->successor = NULL;
+            task->run(task);
+        }
         pthread_mutex_lock(&pool->mutex);
     }
     pthread_mutex_unlock(&pool->mutex);
@@ -136,6 +144,31 @@ void pool_submit(struct pool *pool, struct task *task) {
      * destroyed meanwhile, since that waits for this worker to fall asleep again. */
     if (worker)
         sem_post(&worker->wake);
+}
+
+static bool has_thread_to_spare(struct pool *pool) {
+    pthread_mutex_lock(&pool->mutex);
+    bool spare = !pool->first && (pool->asleep || pool->thread_count < pool->max_threads);
+    pthread_mutex_unlock(&pool->mutex);
+    return spare;
+}
+
+void pool_submit_last(struct pool *pool, struct task *task) {
+    struct worker *worker = this_worker;
+    if (!worker || worker->successor || !has_thread_to_spare(worker->pool)) {
+        pool_submit(pool, task);
+        return;
+    }
+    worker->successor = task;
+    worker->successor_pool = pool;
+}
+
+void pool_release_last(void) {
+    struct worker *worker = this_worker;
+    if (!worker || !worker->successor)
+        return;
+    pool_submit(worker->successor_pool, worker->successor);
+    worker->successor = NULL;
 }
 
 size_t pool_cpu_count(void) {

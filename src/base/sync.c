@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/pool.h"
 
 void condition_init(pthread_cond_t *condition) {
     pthread_condattr_t attributes;
@@ -36,6 +37,7 @@ struct completion latch_start(struct latch *latch) {
 }
 
 enum status latch_wait(struct latch *latch, struct error *err) {
+    pool_release_last();
     pthread_mutex_lock(&latch->mutex);
     while (!latch->open)
         pthread_cond_wait(&latch->opened, &latch->mutex);

@@ -96,6 +96,7 @@ static void run_writer(struct task *task) {
 
 static void enqueue(struct log_write *write) {
     struct log *log = write->log;
+    bool small = write->extent.large == 0;
     write->queued = clock_steady();
     pthread_mutex_lock(&log->mutex);
     *log->queue_end = write;
@@ -108,7 +109,7 @@ static void enqueue(struct log_write *write) {
     }
     pthread_mutex_unlock(&log->mutex);
     if (start)
-        pool_submit(log->service->syncs, &log->write_task);
+        (small ? pool_submit_last : pool_submit)(log->service->syncs, &log->write_task);
 }
 
 /* Packs what is still gathered, and works out what the write will take up in its group. */

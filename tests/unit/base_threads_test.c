@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 
@@ -77,9 +78,56 @@ static void a_latch_carries_the_outcome_between_threads(void **state) {
     pool_destroy(pool);
 }
 
+struct handover {
+    struct task first, last;
+    struct pool *other;
+    bool waits;
+    struct latch latch;
+    struct completion done;
+    pthread_t first_thread, last_thread;
+};
+
+static void run_last(struct task *task) {
+    struct handover *h = CONTAINER_OF(task, struct handover, last);
+    h->last_thread = pthread_self();
+    if (h->waits)
+        completion_run(h->done, NULL);
+}
+
+static void run_first(struct task *task) {
+    struct handover *h = CONTAINER_OF(task, struct handover, first);
+    struct error err;
+    h->first_thread = pthread_self();
+    h->done = latch_start(&h->latch);
+    pool_submit_last(h->other, &h->last);
+    if (h->waits && latch_wait(&h->latch, &err) != STATUS_OK)
+        abort();
+}
+
+static bool stays_on_its_thread(size_t threads, bool waits) {
+    struct error err;
+    struct pool *own = NULL;
+    struct handover h = {{run_first}, {run_last}, .waits = waits};
+    assert_int_equal(pool_create("own", threads, &own, &err), STATUS_OK);
+    assert_int_equal(pool_create("other", 1, &h.other, &err), STATUS_OK);
+    pool_submit(own, &h.first);
+    pool_destroy(own);
+    pool_destroy(h.other);
+    assert_true(h.last_thread != 0);
+    return pthread_equal(h.first_thread, h.last_thread);
+}
+
+static void a_last_task_keeps_its_thread_unless_that_is_needed(void **state) {
+    (void)state;
+    assert_true(stays_on_its_thread(3, false));
+    assert_false(stays_on_its_thread(1, false));
+    assert_false(stays_on_its_thread(3, true));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(destroying_a_pool_runs_even_the_tasks_that_tasks_submit),
+        cmocka_unit_test(a_last_task_keeps_its_thread_unless_that_is_needed),
         cmocka_unit_test(a_latch_carries_the_outcome_between_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
