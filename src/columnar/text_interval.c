@@ -94,6 +94,8 @@ static void scan_clock_rest(struct reader *r, struct sum *sum, struct numeral ho
         seconds = scan_amount(r);
     }
     r->failed |= minutes.digits > 59 || hours.exponent != 0;
+    /* Else the end of "1:02.5" would pass for another amount. */
+    r->failed |= ascii_is_digit(scan_peek(r)) || scan_peek(r) == '.';
     minutes.negative = seconds.negative = hours.negative;
     add_amount(sum, hours, MICROS, MICROS_PER_HOUR);
     add_amount(sum, minutes, MICROS, MICROS_PER_MINUTE);
@@ -104,13 +106,16 @@ static void scan_clock_rest(struct reader *r, struct sum *sum, struct numeral ho
 static bool scan_postgres(struct reader *r, struct sum *sum) {
     scan_char(r, '@');
     scan_spaces(r);
+    const char *last_unit = "s"; /* if it is left out */
     do {
         struct numeral amount = scan_amount(r);
         if (scan_char(r, ':')) {
             scan_clock_rest(r, sum, amount);
+            last_unit = "";
         } else {
             scan_spaces(r);
-            const struct unit *unit = find_unit(r->left ? scan_letters(r) : bytes_of_string("s"));
+            const struct unit *unit =
+                find_unit(r->left ? scan_letters(r) : bytes_of_string(last_unit));
             r->failed |= !unit;
             if (unit)
                 add_amount(sum, amount, unit->part, unit->size);

@@ -107,6 +107,10 @@ static const struct spelling spellings[] = {
     {"INTERVAL", "0.5 us", INEXACT},
     {"INTERVAL", "3000000000 days", INEXACT},
     {"INTERVAL", "1 fortnight", BAD},
+    {"INTERVAL", "1:02.5", BAD}, /* minutes and seconds to PostgreSQL */
+    {"INTERVAL", "1:234 s", BAD},
+    {"INTERVAL", "1:02:03-04", BAD},
+    {"INTERVAL", "1:02:03 04", BAD},
     {"UUID", "{A0EEBC999C0B4EF8BB6D6BB9BD380A11}", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"},
     {"UUID", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a1", BAD},
     {"VARCHAR", " \"é\" ", " \"é\" ", "\" \\\"é\\\" \""},
