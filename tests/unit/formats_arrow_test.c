@@ -281,22 +281,48 @@ static void rows_that_take_no_bytes_are_sliced_and_bounded(void **state) {
     assert_refused(&stream, STATUS_TOO_LARGE, "expands past the limit");
 }
 
+/* A vector of `count` links to one table. */
+static size_t write_shared(struct flat_writer *w, size_t link, size_t count, const int64_t *slots,
+                           size_t slot_count) {
+    size_t links = flat_write_links(w, link, count);
+    size_t table = flat_write_table(w, links, slots, slot_count);
+    for (size_t at = links; at < links + count * FLAT_OFFSET_SIZE; at += FLAT_OFFSET_SIZE)
+        buffer_set_le(w->out, at, table - at, FLAT_OFFSET_SIZE);
+    return table;
+}
+
 /* A schema of `depth` structs, each with `fan` members that are all one table. */
-static struct buffer shared_tree(size_t depth, size_t fan, int64_t endianness) {
+struct tree {
+    size_t depth, fan;
+    size_t name_size, pairs; /* of each field */
+    size_t encoded_levels;   /* the outer ones have dictionaries */
+    int64_t endianness;
+};
+
+static struct buffer shared_tree(struct tree t) {
+    char name[IPC_MAX_NAME_SIZE + 1] = {0};
+    memset(name, 'n', t.name_size);
     struct buffer out = {0};
     ipc_write_end(&out);
     struct flat_writer w = flat_start(&out);
     size_t table = flat_write_table(&w, w.start, (int64_t[]){ARROW_V5, ARROW_SCHEMA, FLAT_LINK}, 3);
-    table = flat_write_table(&w, flat_slot(table, MESSAGE_HEADER), (int64_t[]){endianness, 0}, 2);
+    table = flat_write_table(&w, flat_slot(table, MESSAGE_HEADER), (int64_t[]){t.endianness, 0}, 2);
     size_t children = flat_slot(table, SCHEMA_FIELDS);
-    for (size_t level = 0; level <= depth; level++) {
-        size_t links = flat_write_links(&w, children, fan);
-        int64_t slots[] = {FLAT_ABSENT, true,        level < depth ? ARROW_STRUCT : ARROW_NULL,
-                           FLAT_ABSENT, FLAT_ABSENT, level < depth ? FLAT_LINK : FLAT_ABSENT};
-        table = flat_write_table(&w, links, slots, COUNT_OF(slots));
-        for (size_t i = 1; i < fan; i++)
-            buffer_set_le(&out, links + i * FLAT_OFFSET_SIZE, table - links - i * FLAT_OFFSET_SIZE,
-                          FLAT_OFFSET_SIZE);
+    for (size_t level = 0; level <= t.depth; level++) {
+        int64_t slots[] = {
+            [FIELD_TYPE_TAG] = level < t.depth ? ARROW_STRUCT : ARROW_NULL,
+            [FIELD_TYPE] = FLAT_ABSENT,
+            [FIELD_DICTIONARY] = level < t.encoded_levels ? FLAT_LINK : FLAT_ABSENT,
+            [FIELD_CHILDREN] = level < t.depth ? FLAT_LINK : FLAT_ABSENT,
+            [FIELD_METADATA] = t.pairs > 0 ? FLAT_LINK : FLAT_ABSENT,
+        };
+        table = write_shared(&w, children, t.fan, slots, COUNT_OF(slots));
+        flat_write_string(&w, flat_slot(table, FIELD_NAME), name);
+        if (t.pairs > 0)
+            write_shared(&w, flat_slot(table, FIELD_METADATA), t.pairs, (int64_t[]){FLAT_ABSENT},
+                         1);
+        if (level < t.encoded_levels)
+            flat_write_table(&w, flat_slot(table, FIELD_DICTIONARY), &(int64_t){(int64_t)level}, 1);
         children = flat_slot(table, FIELD_CHILDREN);
     }
     buffer_set_le(&out, w.start - ARROW_LENGTH_SIZE, flat_finish(&w), ARROW_LENGTH_SIZE);
@@ -305,15 +331,28 @@ static struct buffer shared_tree(size_t depth, size_t fan, int64_t endianness) {
 
 static void schemas_are_bounded(void **state) {
     (void)state;
-    struct buffer stream = shared_tree(TYPE_MAX_DEPTH - 1, 1, 0);
+    struct buffer stream =
+        shared_tree((struct tree){TYPE_MAX_DEPTH - 1, 1, 100, 10, TYPE_MAX_DEPTH});
     assert_rows(buffer_bytes(&stream), 0, "");
     buffer_free(&stream);
-    stream = shared_tree(5000, 1, 0);
+    stream = shared_tree((struct tree){5000, 1});
     assert_refused(&stream, STATUS_TOO_LARGE, "deep");
-    stream = shared_tree(20, 10, 0);
+    stream = shared_tree((struct tree){20, 10});
     assert_refused(&stream, STATUS_TOO_LARGE, "fields");
-    stream = shared_tree(0, 1, 1);
+    stream = shared_tree((struct tree){0, 1, .endianness = 1});
     assert_refused(&stream, STATUS_UNSUPPORTED, "big-endian");
+
+    /* A few kilobytes each, and within every other limit. */
+    static const struct tree vast[] = {
+        {1, 250, .name_size = IPC_MAX_NAME_SIZE},
+        {1, 250, .pairs = IPC_MAX_METADATA_PAIRS},
+        {1, 250, .encoded_levels = 2},
+        {7, 3, .name_size = 1000, .encoded_levels = 4},
+    };
+    for (size_t i = 0; i < COUNT_OF(vast); i++) {
+        stream = shared_tree(vast[i]);
+        assert_refused(&stream, STATUS_TOO_LARGE, "schema");
+    }
 }
 
 static void every_type_survives_the_writer(void **state) {

@@ -5,6 +5,8 @@
 
 /* One message as sent, and again once decompressed. Dictionaries together count as one more. */
 #define IPC_MAX_MESSAGE_SIZE (64 * MIB)
+/* A schema once read: its fields, names, metadata and empty dictionaries. */
+#define IPC_MAX_SCHEMA_SIZE (32 * MIB)
 
 enum {
     IPC_MAX_BATCH_ROWS = 1 << 26, /* in one message */

@@ -5,10 +5,27 @@
 #include "formats/arrow/ipc.h"
 #include "formats/arrow/node.h"
 
+/* Roughly the bytes that each takes, or their like in time. */
+enum {
+    FIELD_COST = 256,
+    PAIR_COST = 32,
+    DICTIONARY_COST = 4096,
+};
+
 struct parser {
     struct stream_layout *layout;
     size_t field_count;
+    size_t fields_cost, dictionaries_cost;
 };
+
+/* The message's own size is no bound, since its fields may all be one table. */
+static enum status check_cost(const struct parser *p, struct error *err) {
+    if (p->fields_cost + p->dictionaries_cost <= IPC_MAX_SCHEMA_SIZE)
+        return STATUS_OK;
+    return error_set(err, STATUS_TOO_LARGE,
+                     "the schema's names, metadata and dictionaries take over %zu MiB",
+                     IPC_MAX_SCHEMA_SIZE / MIB);
+}
 
 enum status metadata_check(const struct flat_reader *reader, struct error *err) {
     return reader->failed
@@ -236,6 +253,9 @@ static enum status read_field(struct parser *p, struct flat_table table, size_t 
                               struct field *field, struct node *node, struct error *err) {
     struct flat_vector tables = flat_vector(table, FIELD_CHILDREN, FLAT_OFFSET_SIZE);
     struct field *children = NULL;
+    size_t cost_before = p->fields_cost;
+    p->fields_cost += FIELD_COST + strlen(field->name) +
+                      PAIR_COST * flat_vector(table, FIELD_METADATA, FLAT_OFFSET_SIZE).count;
     if (tables.count > 0 && read_fields(p, tables, depth + 1, &children, &node->children, err))
         return error_status(err);
     field->type.children = children;
@@ -246,6 +266,10 @@ static enum status read_field(struct parser *p, struct flat_table table, size_t 
         return error_status(err);
     apply_extension(extension, &field->type, node);
     struct flat_table encoding = flat_child(table, FIELD_DICTIONARY);
+    if (encoding.at) /* which copies the field, children and all */
+        p->dictionaries_cost += DICTIONARY_COST + p->fields_cost - cost_before;
+    if (check_cost(p, err))
+        return error_status(err);
     return encoding.at ? read_encoding(p, encoding, field, node, err) : STATUS_OK;
 }
 
@@ -285,7 +309,7 @@ static enum status read_fields(struct parser *p, struct flat_vector tables, size
 }
 
 enum status layout_read(struct stream_layout *layout, struct flat_table schema, struct error *err) {
-    struct parser p = {layout, 0};
+    struct parser p = {.layout = layout};
     struct flat_vector tables = flat_vector(schema, SCHEMA_FIELDS, FLAT_OFFSET_SIZE);
     bool big_endian = flat_integer(schema, SCHEMA_ENDIANNESS, 2, 0) != 0;
     struct field *fields = NULL;
