@@ -34,13 +34,15 @@ size_t batch_size(const struct batch *batch) {
 
 enum status batch_create(struct schema *schema, size_t rows, struct batch **out,
                          struct error *err) {
-    struct batch *batch = malloc(sizeof *batch + schema->count * sizeof(struct array));
+    size_t size = sizeof(struct batch) + schema->count * sizeof(struct array);
+    struct batch *batch = malloc(size);
     if (!batch)
         return error_no_memory(err);
     *batch = (struct batch){
         .schema = schema_retain(schema),
         .rows = rows,
         .columns = (struct array *)(batch + 1),
+        .footprint = size,
         .references = 1,
     };
     for (size_t i = 0; i < schema->count; i++)
@@ -72,12 +74,8 @@ static bool hold(struct batch *batch, void *owner, void (*release)(void *owner),
     }
     *holding = (struct batch_holding){owner, release, batch->holdings};
     batch->holdings = holding;
-    batch->footprint += MIN(size, SIZE_MAX - batch->footprint);
+    batch->footprint += size;
     return true;
-}
-
-bool batch_adopt(struct batch *batch, void *owner, void (*release)(void *owner)) {
-    return hold(batch, owner, release, SIZE_MAX);
 }
 
 bool batch_take_memory(struct batch *batch, void *memory, size_t size) {
@@ -101,8 +99,10 @@ bool batch_hold_batch(struct batch *batch, struct batch *other) {
 }
 
 void *batch_alloc(struct batch *batch, size_t size) {
-    if (size <= LARGEST_IN_ARENA)
+    if (size <= LARGEST_IN_ARENA) {
+        batch->footprint += size;
         return arena_alloc(&batch->arena, size, 1);
+    }
     if (size < SMALLEST_IN_BLOCK) {
         void *memory = malloc(size);
         return memory && batch_take_memory(batch, memory, size) ? memory : NULL;

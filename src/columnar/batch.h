@@ -46,9 +46,7 @@ struct batch {
     struct schema *schema;
     size_t rows;
     struct array *columns; /* schema->count */
-    /* The bytes of buffers that it keeps alive, which may be far more than it uses; SIZE_MAX if it
-     * has adopted something, whose size and right lifetime only its maker knows. */
-    size_t footprint;
+    size_t footprint;      /* the bytes that it keeps alive, which may be far more than it uses */
     atomic_uint references;
     struct arena arena;
     struct batch_holding *holdings;
@@ -64,8 +62,6 @@ void batch_release(struct batch *batch);
 /* For the maker: memory that lives as long as the batch, 16-byte aligned and not zeroed; or NULL.
  */
 void *batch_alloc(struct batch *batch, size_t size);
-/* For the maker: calls release(owner) when the batch is freed, or at once if it returns false. */
-MUST_CHECK bool batch_adopt(struct batch *batch, void *owner, void (*release)(void *owner));
 /* For the maker: takes `size` bytes from malloc, freeing them at once if it returns false. */
 MUST_CHECK bool batch_take_memory(struct batch *batch, void *memory, size_t size);
 /* For the maker: keeps alive what columns point into. False when memory is exhausted. */

@@ -83,7 +83,7 @@ bool log_wants_space(struct log *log);
 
 struct log_backlog {
     struct log_progress durable, published;
-    uint64_t size;       /* bytes of the unpublished rows */
+    uint64_t size;       /* bytes of the unpublished rows, as stored: perhaps squeezed */
     int64_t oldest_time; /* arrival of the first unpublished row; 0 if there is none */
 };
 
