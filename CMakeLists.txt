@@ -34,6 +34,8 @@ elseif(WEIR_SANITIZE STREQUAL "thread")
   set(sanitize -fsanitize=thread)
 elseif(WEIR_SANITIZE STREQUAL "fuzzer" AND CMAKE_C_COMPILER_ID STREQUAL "Clang")
   set(sanitize -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  # Our allocators step aside when they see this, which GCC defines by itself.
+  add_compile_definitions(__SANITIZE_ADDRESS__=1)
 else()
   message(FATAL_ERROR "WEIR_SANITIZE must be empty, address, thread, or (with clang) fuzzer")
 endif()
