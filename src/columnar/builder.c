@@ -243,7 +243,7 @@ void batch_builder_free(struct batch_builder *b) {
     *b = (struct batch_builder){0};
 }
 
-static size_t builder_size(const struct builder *b) {
+size_t builder_size(const struct builder *b) {
     size_t size = b->validity.size + b->offsets.size + b->values.size;
     for (size_t i = 0; i < b->type->child_count; i++)
         size += builder_size(&b->children[i]);

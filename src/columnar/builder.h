@@ -28,6 +28,8 @@ void builder_truncate(struct builder *b, size_t length);
 /* Borrows the type. On failure, and after builder_free, the builder is zeroed. */
 MUST_CHECK enum status builder_init(struct builder *b, const struct type *type, struct error *err);
 void builder_free(struct builder *b);
+/* The bytes in its buffers and its children's. */
+size_t builder_size(const struct builder *b);
 /* What has been built so far, valid until the next change; children's arrays come from `arena`. */
 MUST_CHECK enum status builder_peek(struct builder *b, struct arena *arena, struct array *out,
                                     struct error *err);

@@ -8,17 +8,23 @@
  */
 #include "columnar/text_nested.h"
 
+#include "columnar/conform.h"
 #include "columnar/json.h"
 #include "columnar/map_keys.h"
 #include "columnar/refusal.h"
 #include "columnar/scanner.h"
 #include "columnar/text.h"
 
+enum {
+    ITEMS_PER_WEIGHING = 256
+};
+
 struct parser {
     struct reader input;
     struct buffer unquoted;
-    struct bytes whole; /* with `type`, for messages */
-    const struct type *type;
+    struct bytes whole; /* for messages */
+    const struct builder *root;
+    size_t items; /* counts on from the root's length, so that short values are weighed too */
 };
 
 /* What surrounds an item decides how it is quoted and where it ends. */
@@ -33,7 +39,7 @@ static enum status parse_item(struct parser *p, struct builder *out, enum place 
                               struct error *err);
 
 static enum status malformed(const struct parser *p, struct error *err) {
-    return refuse_text(err, STATUS_BAD_VALUE, p->whole, COMPLAINT_INVALID, p->type);
+    return refuse_text(err, STATUS_BAD_VALUE, p->whole, COMPLAINT_INVALID, p->root->type);
 }
 
 static bool take(struct parser *p, uint8_t c) {
@@ -202,8 +208,19 @@ static bool read_embedded_json(struct parser *p, enum type_id id, struct bytes *
     return true;
 }
 
+/* "{}" or "null" fills every member of a STRUCT, so the text's size is no bound. */
+static enum status check_size(struct parser *p, struct error *err) {
+    if (++p->items % ITEMS_PER_WEIGHING != 0 || builder_size(p->root) <= CONFORM_MAX_BATCH_SIZE)
+        return STATUS_OK;
+    return error_set(err, STATUS_TOO_LARGE,
+                     "a batch's nested values take over %zu MiB with all their members",
+                     CONFORM_MAX_BATCH_SIZE / MIB);
+}
+
 static enum status parse_item(struct parser *p, struct builder *out, enum place place,
                               struct error *err) {
+    if (out->type->child_count > 0 && check_size(p, err))
+        return error_status(err);
     scan_spaces(&p->input);
     if (opens(out->type, scan_peek(&p->input)))
         return parse_nested(p, out, err);
@@ -220,7 +237,7 @@ static enum status parse_item(struct parser *p, struct builder *out, enum place 
 }
 
 enum status text_parse_literal(struct builder *out, struct bytes text, struct error *err) {
-    struct parser p = {.input = reader_of(text), .whole = text, .type = out->type};
+    struct parser p = {.input = reader_of(text), .whole = text, .root = out, .items = out->length};
     size_t length = out->length;
     enum status status = parse_item(&p, out, IN_BRACKETS, err);
     scan_spaces(&p.input);

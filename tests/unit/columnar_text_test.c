@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "columnar/conform.h"
 #include "columnar/json.h"
 #include "columnar/numeral.h"
 #include "columnar/text.h"
@@ -246,12 +247,32 @@ static void json_nests_only_so_deep(void **state) {
     assert_true(json_is_valid(bytes_of(text + 1, sizeof text - 2)));
 }
 
+static void members_left_out_count_towards_the_size_of_a_batch(void **state) {
+    (void)state;
+    struct error err;
+    struct builder b;
+    struct schema *schema = columns_schema_of("LIST<STRUCT<a UUID>>");
+    assert_int_equal(builder_init(&b, &schema->fields->type, &err), STATUS_OK);
+    struct buffer text = {0}, *values = &b.children->children->values;
+    for (size_t i = 0; i < 1000; i++)
+        buffer_add_string(&text, i == 0 ? "[{}" : ",{}");
+    buffer_add_byte(&text, ']');
+    assert_non_null(buffer_reserve(values, CONFORM_MAX_BATCH_SIZE + MIB));
+    values->size = CONFORM_MAX_BATCH_SIZE - 8 * KIB; /* nearly full, with no page touched */
+    assert_int_equal(text_parse(&b, buffer_bytes(&text), &err), STATUS_TOO_LARGE);
+    assert_int_equal(text_parse(&b, buffer_bytes(&text), &err), STATUS_OK); /* emptied by that */
+    buffer_free(&text);
+    builder_free(&b);
+    schema_release(schema);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_and_writes_each_spelling_and_survives_its_prefixes),
         cmocka_unit_test(floats_agree_with_the_c_library),
         cmocka_unit_test(timestamps_agree_with_the_c_library),
         cmocka_unit_test(json_nests_only_so_deep),
+        cmocka_unit_test(members_left_out_count_towards_the_size_of_a_batch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
