@@ -7,6 +7,10 @@
 
 #include "base/utf8.h"
 
+enum {
+    SHORTENED_CONTEXT = ERROR_MESSAGE_SIZE / 4
+};
+
 /* Messages quote raw input and get cut short, and clients reject text that is not UTF-8. */
 static void mend_encoding(char *message) {
     size_t size = strlen(message);
@@ -19,8 +23,12 @@ __attribute__((format(printf, 3, 0))) static void compose(struct error *err, con
                                                           const char *format, va_list arguments) {
     char text[ERROR_MESSAGE_SIZE];
     int size = vsnprintf(text, sizeof text, format, arguments);
-    if (cause && size >= 0 && (size_t)size < sizeof text)
-        (void)snprintf(text + size, sizeof text - (size_t)size, ": %s", cause);
+    if (cause && size >= 0) {
+        /* A long name or path must not crowd out the cause. */
+        bool cut = size > SHORTENED_CONTEXT && (size_t)size + 2 + strlen(cause) >= sizeof text;
+        size_t at = cut ? SHORTENED_CONTEXT : (size_t)size;
+        (void)snprintf(text + at, sizeof text - at, "%s: %s", cut ? "..." : "", cause);
+    }
     mend_encoding(text);
     assert(err);
     memcpy(err->message, text, strlen(text) + 1);
