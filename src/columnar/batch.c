@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/utf8.h"
+
 #define LARGEST_IN_ARENA ((size_t)256)
 #define SMALLEST_IN_BLOCK (128 * KIB)
 
@@ -23,6 +25,20 @@ size_t array_size(const struct array *array) {
     for (size_t i = 0; i < array->type->child_count; i++)
         size += array_size(&array->children[i]);
     return size;
+}
+
+/* Valid bytes make valid values if no value starts inside a character. */
+size_t array_find_invalid_text(const struct array *array) {
+    struct bytes all = bytes_of(array->values, (size_t)array->offsets[array->length]);
+    if (utf8_is_ascii(all))
+        return array->length;
+    bool valid = utf8_is_valid(all);
+    for (size_t i = 0; valid && (size_t)array->offsets[i] < all.size; i++)
+        valid = (all.data[array->offsets[i]] & 0xC0) != 0x80;
+    size_t row = valid ? array->length : 0;
+    while (row < array->length && utf8_is_valid(array_string(array, row)))
+        row++;
+    return row;
 }
 
 size_t batch_size(const struct batch *batch) {

@@ -40,6 +40,8 @@ static inline struct bytes array_string(const struct array *array, size_t i) {
 
 /* The bytes in its buffers and its children's. */
 size_t array_size(const struct array *array);
+/* For the maker of an array of strings: the first row that is not UTF-8, or else its length. */
+size_t array_find_invalid_text(const struct array *array);
 
 /* Its maker fills `columns`; from then on it is immutable and any thread may share it. */
 struct batch {

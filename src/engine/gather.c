@@ -230,6 +230,10 @@ static enum status gather_with_offsets(duckdb_vector vector, const struct picks 
     else
         status = gather_spelled(vector, logical, picks, offsets, owner, out, err);
     duckdb_destroy_logical_type(&logical);
+    /* DuckDB can make such text, as printf('%c', 255) does, but refuses a file that holds it. */
+    if (!status && out->type->id == TYPE_VARCHAR && array_find_invalid_text(out) < out->length)
+        return error_set(err, STATUS_BAD_VALUE,
+                         "a VARCHAR in the result is not valid UTF-8: encode() gives its bytes");
     return status;
 }
 

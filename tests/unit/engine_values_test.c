@@ -216,6 +216,16 @@ static void types_that_we_lack_arrive_exactly(void **state) {
     assert_refused(connection, "SELECT 1::VARIANT AS v", STATUS_UNSUPPORTED, "cast it to JSON");
 }
 
+static void text_that_is_not_utf8_is_refused(void **state) {
+    (void)state;
+    assert_refused(connection, "SELECT [printf('%c', 255 + range)] FROM range(1)", STATUS_BAD_VALUE,
+                   "UTF-8");
+    /* Two halves of one character. */
+    assert_refused(connection, "SELECT printf('%c', 195 - 26 * range) FROM range(2)",
+                   STATUS_BAD_VALUE, "UTF-8");
+    assert_answer(connection, "SELECT encode(printf('%c', 255 + range)) FROM range(1)", "\\xff");
+}
+
 static void json_that_only_duckdb_takes_is_refused(void **state) {
     (void)state;
     assert_refused(connection, "SELECT ['[1,]'::JSON]", STATUS_BAD_VALUE, "[1,]");
@@ -260,6 +270,7 @@ int main(void) {
         cmocka_unit_test(values_have_our_layout),
         cmocka_unit_test(lists_that_overlap_are_spelled_out),
         cmocka_unit_test(types_that_we_lack_arrive_exactly),
+        cmocka_unit_test(text_that_is_not_utf8_is_refused),
         cmocka_unit_test(json_that_only_duckdb_takes_is_refused),
         cmocka_unit_test(all_of_duckdbs_test_values_come_out),
         cmocka_unit_test(nesting_is_limited),

@@ -1,5 +1,4 @@
 /* Checks that gathered values are valid for their types. */
-#include "base/utf8.h"
 #include "columnar/json.h"
 #include "columnar/map_keys.h"
 #include "columnar/numeral.h"
@@ -8,20 +7,6 @@
 #include "formats/arrow/node.h"
 
 /* Each returns the first row that is wrong, or the length. */
-
-/* Valid bytes make valid values if no value starts inside a character. */
-static size_t check_text(const struct array *array) {
-    struct bytes all = bytes_of(array->values, (size_t)array->offsets[array->length]);
-    if (utf8_is_ascii(all))
-        return array->length;
-    bool valid = utf8_is_valid(all);
-    for (size_t i = 0; valid && (size_t)array->offsets[i] < all.size; i++)
-        valid = (all.data[array->offsets[i]] & 0xC0) != 0x80;
-    size_t row = valid ? array->length : 0;
-    while (row < array->length && utf8_is_valid(array_string(array, row)))
-        row++;
-    return row;
-}
 
 static size_t check_json(const struct array *array) {
     size_t row = 0;
@@ -52,7 +37,7 @@ static size_t check_times(const struct array *array) {
 static size_t check_values(const struct array *array) {
     switch (array->type->id) {
     case TYPE_VARCHAR:
-        return check_text(array);
+        return array_find_invalid_text(array);
     case TYPE_JSON:
         return check_json(array);
     case TYPE_DECIMAL:
