@@ -28,10 +28,6 @@ static const char *objection(const struct array *array, size_t row) {
             return CANNOT_STORE "DuckLake holds at most 1193:02:47.295 beside an INTERVAL's days";
         return NULL;
     }
-    if (array->type->id == TYPE_TIMETZ)
-        return ((const struct timetz *)array->values)[row].seconds_east == 0 ? NULL
-                                                                             : CANNOT_STORE
-                   "DuckLake drops the offset of a TIMETZ, so it must be +00";
     bool fits = array->type->id == TYPE_DATE
                     ? ((const int32_t *)array->values)[row] != INT32_MIN
                     : timestamp_fits(((const int64_t *)array->values)[row], array->type->id);
@@ -63,7 +59,7 @@ static bool needs_a_look(const struct array *array) {
         return !timestamps_are_ordinary(array);
     if (id == TYPE_DATE)
         return !dates_are_ordinary(array);
-    return id == TYPE_INTERVAL || id == TYPE_TIMETZ;
+    return id == TYPE_INTERVAL;
 }
 
 enum status storable_check(const struct array *array, size_t *bad_row, struct error *err) {

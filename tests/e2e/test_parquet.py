@@ -69,12 +69,6 @@ def test_random_nesting_reads_back(tmp_path, seed):
     assert_everyone_reads(encode(table, tmp_path / "t.parquet", 1 + 20 * seed, 100), table)
 
 
-def test_nanosecond_times_read_back_in_pyarrow(tmp_path):
-    """No stream has this type, since DuckDB cuts it to microseconds as it reads Parquet."""
-    table = pa.table({"v": pa.array([0, 12_345, None, 86_400 * 10**9 - 1], pa.time64("ns"))})
-    assert_same(pq.read_table(encode(table, tmp_path / "t.parquet")), table)
-
-
 def test_no_rows_make_a_valid_file(tmp_path):
     table = random_table(every_type(PORTABLE), 0, 0)
     assert_everyone_reads(encode(table, tmp_path / "t.parquet"), table)

@@ -226,7 +226,6 @@ static void what_ducklake_would_change_is_refused(void **state) {
         {"v INTERVAL", "1 ms", "1001 us"},
         {"v INTERVAL", "0", "-1 day"},
         {"v LIST<INTERVAL>", "[1 month]", "[-1 month]"},
-        {"v TIMETZ", "12:00+00", "12:00+01"},
         {"v TIMESTAMP", "290309-12-22 BC", "290309-12-21 23:59:59 BC"},
         {"v TIMESTAMP_NS", "1677-09-22", "1677-09-21 23:59:59"},
         {"v TIMESTAMP_S", "294247-01-10 04:00:54", "294247-01-10 04:00:55"},

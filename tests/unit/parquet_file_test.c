@@ -133,15 +133,13 @@ static void add_inexact_value(struct builder *columns, size_t row) {
     (void)row;
     if (columns->type->id == TYPE_INTERVAL)
         builder_add_fixed(columns, &(struct interval){.micros = 1});
-    else if (columns->type->id == TYPE_TIMETZ)
-        builder_add_fixed(columns, &(struct timetz){.seconds_east = 3600});
     else
         builder_add_fixed(columns, &(int64_t){INT64_MAX / 2});
 }
 
 static void values_that_would_change_are_refused_for_good(void **state) {
     (void)state;
-    static const enum type_id types[] = {TYPE_INTERVAL, TYPE_TIMETZ, TYPE_TIMESTAMP_S};
+    static const enum type_id types[] = {TYPE_INTERVAL, TYPE_TIMESTAMP_S};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         struct batch *batch = make_batch(&(struct field){"v", {types[i]}}, 1, 1, add_inexact_value);
         struct parquet_encoder *encoder = NULL;
@@ -159,7 +157,8 @@ static void values_that_would_change_are_refused_for_good(void **state) {
 
 static void types_that_no_table_has_are_refused(void **state) {
     (void)state;
-    static const struct field fields[] = {{"a", {TYPE_INT128}}, {"b", {TYPE_NULL}}};
+    static const struct field fields[] = {
+        {"a", {TYPE_INT128}}, {"b", {TYPE_NULL}}, {"c", {TYPE_TIME_NS}}, {"d", {TYPE_TIMETZ}}};
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         struct batch *batch = make_batch(&fields[i], 1, 0, NULL);
         assert_int_equal(write_file(batch, &(struct output){0}), STATUS_UNSUPPORTED);

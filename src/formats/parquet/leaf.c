@@ -73,8 +73,6 @@ static const struct mapping {
     [TYPE_DECIMAL] = {PQ_FIXED_BYTE_ARRAY, CONVERTED_DECIMAL, LOGICAL_DECIMAL},
     [TYPE_DATE] = {PQ_INT32, CONVERTED_DATE, LOGICAL_DATE},
     [TYPE_TIME] = {PQ_INT64, CONVERTED_TIME_MICROS, LOGICAL_TIME, MICROS},
-    [TYPE_TIME_NS] = {PQ_INT64, CONVERTED_NONE, LOGICAL_TIME, NANOS},
-    [TYPE_TIMETZ] = {PQ_INT64, CONVERTED_TIME_MICROS, LOGICAL_TIME, MICROS, true},
     /* Parquet has no unit of seconds. */
     [TYPE_TIMESTAMP_S] = {PQ_INT64, CONVERTED_TIMESTAMP_MILLIS, LOGICAL_TIMESTAMP, MILLIS},
     [TYPE_TIMESTAMP_MS] = {PQ_INT64, CONVERTED_TIMESTAMP_MILLIS, LOGICAL_TIMESTAMP, MILLIS},
@@ -143,9 +141,10 @@ static size_t count_leaves(const struct field *fields, size_t count) {
 }
 
 static enum status add_leaf(struct pq_leaves *leaves, struct pq_leaf leaf, struct error *err) {
-    if (leaf.type->id == TYPE_NULL || leaf.type->id == TYPE_INT128)
-        return error_set(err, STATUS_UNSUPPORTED, "column \"%s\": Parquet cannot hold type %s",
-                         leaf.path[0], type_name(leaf.type->id));
+    enum type_id id = leaf.type->id;
+    if (id == TYPE_NULL || id == TYPE_INT128 || id == TYPE_TIME_NS || id == TYPE_TIMETZ)
+        return error_set(err, STATUS_UNSUPPORTED, "column \"%s\": no stream has type %s",
+                         leaf.path[0], type_name(id));
     const char **path = arena_alloc(&leaves->arena, leaf.path_length, sizeof *path);
     if (!path)
         return error_no_memory(err);

@@ -106,15 +106,6 @@ static bool convert_seconds(int64_t *out, const int64_t *in, size_t count) {
     return !overflow;
 }
 
-static bool convert_zoned_times(int64_t *out, const struct timetz *in, size_t count) {
-    bool exact = true;
-    for (size_t i = 0; i < count; i++) {
-        out[i] = in[i].micros;
-        exact &= in[i].seconds_east == 0;
-    }
-    return exact;
-}
-
 static bool convert_intervals(uint32_t *out, const struct interval *in, size_t count) {
     bool exact = true;
     for (size_t i = 0; i < count; i++, out += 3) {
@@ -147,8 +138,6 @@ static bool convert(void *out, const void *in, size_t count, const struct pq_lea
         return true;
     case TYPE_TIMESTAMP_S:
         return convert_seconds(out, in, count);
-    case TYPE_TIMETZ:
-        return convert_zoned_times(out, in, count);
     case TYPE_INTERVAL:
         return convert_intervals(out, in, count);
     default:
