@@ -2,6 +2,7 @@
 #include "columnar/convert.h"
 
 #include "columnar/convert_fixed.h"
+#include "columnar/geometry.h"
 #include "columnar/map_keys.h"
 #include "columnar/match.h"
 #include "columnar/refusal.h"
@@ -17,13 +18,24 @@ enum route {
     ROUTE_TO_TEXT,
     ROUTE_TO_JSON,
     ROUTE_UUID_BYTES,
+    ROUTE_FROM_WKB,
     ROUTE_ELEMENTS,
     ROUTE_MEMBERS,
 };
 
+bool convert_keeps_bytes(enum type_id from, enum type_id to) {
+    if (from == TYPE_JSON && to == TYPE_VARCHAR)
+        return true;
+    return from == to || (to == TYPE_BLOB && (from == TYPE_JSON || from == TYPE_GEOMETRY));
+}
+
 static enum route route_from_string(enum type_id from, enum type_id to) {
-    if (from == to || (from == TYPE_JSON && type_layout(to) == LAYOUT_STRING))
+    if (convert_keeps_bytes(from, to))
         return ROUTE_SAME_BYTES;
+    if (from == TYPE_GEOMETRY)
+        return to == TYPE_VARCHAR ? ROUTE_TO_TEXT : to == TYPE_JSON ? ROUTE_TO_JSON : ROUTE_NONE;
+    if (from == TYPE_BLOB && to == TYPE_GEOMETRY)
+        return ROUTE_FROM_WKB;
     if (from == TYPE_JSON)
         return ROUTE_FROM_JSON;
     if (from == TYPE_VARCHAR || to == TYPE_VARCHAR || to == TYPE_JSON)
@@ -56,6 +68,17 @@ static enum status convert_uuid_bytes(struct builder *out, const struct array *s
     else
         return refuse_value(err, STATUS_BAD_VALUE, source, row, "is not the 16 bytes of a UUID",
                             NULL);
+    return STATUS_OK;
+}
+
+enum status convert_wkb(struct builder *out, struct bytes wkb, struct error *err) {
+    enum status status = geometry_from_wkb(&out->values, wkb);
+    if (status == STATUS_INEXACT)
+        return error_set(err, status, "the geometry has an SRID, which DuckLake does not keep");
+    if (status)
+        return error_set(err, status, "%zu bytes are not a GEOMETRY in well-known binary",
+                         wkb.size);
+    builder_close_value(out);
     return STATUS_OK;
 }
 
@@ -108,6 +131,8 @@ enum status convert_value(struct builder *out, const struct array *source, size_
         return text_parse_literal(out, array_string(source, row), err);
     case ROUTE_UUID_BYTES:
         return convert_uuid_bytes(out, source, row, err);
+    case ROUTE_FROM_WKB:
+        return convert_wkb(out, array_string(source, row), err);
     case ROUTE_TO_TEXT:
         text_format(&out->values, source, row);
         break;

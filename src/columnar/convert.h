@@ -18,3 +18,8 @@ MUST_CHECK enum status convert_array(const struct array *source, const struct ty
 /* `length` nulls of a type, in memory that `owner` gets. */
 MUST_CHECK enum status convert_nulls(const struct type *target, size_t length, struct batch *owner,
                                      struct array *out, struct error *err);
+
+/* Whether a value of LAYOUT_STRING is the same bytes under both types. */
+bool convert_keeps_bytes(enum type_id from, enum type_id to);
+/* Adds well-known binary to a builder of GEOMETRY, or fails and adds nothing. */
+MUST_CHECK enum status convert_wkb(struct builder *out, struct bytes wkb, struct error *err);

@@ -133,7 +133,7 @@ enum status convert_array(const struct array *source, const struct type *target,
         status = convert_list(source, owner, &result, bad_row, err);
     else if (shared == LAYOUT_STRUCT)
         status = convert_struct(source, owner, &result, bad_row, err);
-    else if (shared != LAYOUT_STRING || (from != to && from != TYPE_JSON))
+    else if (shared != LAYOUT_STRING || !convert_keeps_bytes(from, to))
         status = convert_each_value(source, owner, &result, bad_row, err);
     if (!status)
         *out = result;

@@ -136,7 +136,7 @@ static bool repeats_enough(struct distinct *d, const struct dense *strings, uint
 static size_t put_dictionary(const struct array *a, const struct dense *strings, int32_t *lengths,
                              uint32_t *picks, uint8_t *out, size_t room) {
     struct distinct d = {.limit = MIN((size_t)MAX_ENTRIES, a->length / 2 + 1),
-                         .holds_blobs = a->type->id == TYPE_BLOB};
+                         .holds_blobs = type_is_binary(a->type->id)};
     size_t text = 0, rows = 0;
     if (repeats_enough(&d, strings, picks))
         text = put_text(a, d.count, distinct_entries(&d, d.count, 0), lengths, out, room);

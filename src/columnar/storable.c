@@ -1,6 +1,9 @@
 #include "columnar/storable.h"
 
+#include <math.h>
+
 #include "base/clock.h"
+#include "columnar/geometry.h"
 #include "columnar/refusal.h"
 #include "columnar/temporal.h"
 
@@ -16,6 +19,14 @@ static bool timestamp_fits(int64_t ticks, enum type_id id) {
     return ticks <= largest && ticks >= -(largest / per_day * per_day);
 }
 
+/* DuckLake's bounding boxes are finite, so a filter would miss a vertex that is not. */
+static bool geometry_fits(struct bytes value) {
+    struct geometry_extent extent = {0};
+    geometry_extend(&extent, value);
+    return MIN(extent.low[0], extent.low[1]) > -INFINITY &&
+           MAX(extent.high[0], extent.high[1]) < INFINITY;
+}
+
 /* Why a value that is not null cannot be stored; NULL if it can. */
 static const char *objection(const struct array *array, size_t row) {
     if (array->type->id == TYPE_INTERVAL) {
@@ -28,6 +39,10 @@ static const char *objection(const struct array *array, size_t row) {
             return CANNOT_STORE "DuckLake holds at most 1193:02:47.295 beside an INTERVAL's days";
         return NULL;
     }
+    if (array->type->id == TYPE_GEOMETRY)
+        return geometry_fits(array_string(array, row)) ? NULL
+                                                       : CANNOT_STORE
+                   "DuckLake cannot bound an infinite X or Y";
     bool fits = array->type->id == TYPE_DATE
                     ? ((const int32_t *)array->values)[row] != INT32_MIN
                     : timestamp_fits(((const int64_t *)array->values)[row], array->type->id);
@@ -59,7 +74,7 @@ static bool needs_a_look(const struct array *array) {
         return !timestamps_are_ordinary(array);
     if (id == TYPE_DATE)
         return !dates_are_ordinary(array);
-    return id == TYPE_INTERVAL;
+    return id == TYPE_INTERVAL || id == TYPE_GEOMETRY;
 }
 
 enum status storable_check(const struct array *array, size_t *bad_row, struct error *err) {

@@ -8,8 +8,11 @@
  *
  * Takes what text_format writes and the usual PostgreSQL and DuckDB spellings. A timestamp's offset
  * is honoured, and one without is UTC. Decimal text becomes the nearest FLOAT or DOUBLE. Nested
- * values are JSON, PostgreSQL arrays or DuckDB literals. BLOB takes bytea's forms. */
+ * values are JSON, PostgreSQL arrays or DuckDB literals. BLOB takes bytea's forms, and
+ * GEOMETRY well-known text or well-known binary in hex. */
 MUST_CHECK enum status text_parse(struct builder *out, struct bytes text, struct error *err);
+/* The same for one DOUBLE with no space around it, and without a message. */
+MUST_CHECK enum status text_parse_double(struct bytes text, double *out);
 
 /* A value that is not null, as PostgreSQL spells it in UTC, except that booleans are "true" and
  * "false" and nested values are JSON. */

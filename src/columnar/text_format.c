@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "base/quote.h"
+#include "columnar/geometry.h"
 #include "columnar/json.h"
 #include "columnar/numeral.h"
 #include "columnar/temporal.h"
@@ -55,6 +56,8 @@ void text_format(struct buffer *out, const struct array *array, size_t row) {
     } else if (array->type->id == TYPE_BLOB) {
         buffer_add_string(out, "\\x");
         quote_hex(out, array_string(array, row));
+    } else if (array->type->id == TYPE_GEOMETRY) {
+        geometry_to_wkt(out, array_string(array, row));
     } else if (layout == LAYOUT_STRING) {
         buffer_add_bytes(out, array_string(array, row));
     } else {
@@ -141,6 +144,11 @@ void text_format_json(struct buffer *out, const struct array *array, size_t row)
     case TYPE_BLOB:
         buffer_add_string(out, "\"\\\\x");
         quote_hex(out, array_string(array, row));
+        buffer_add_byte(out, '"');
+        break;
+    case TYPE_GEOMETRY:
+        buffer_add_byte(out, '"');
+        geometry_to_wkt(out, array_string(array, row));
         buffer_add_byte(out, '"');
         break;
     case TYPE_LIST:

@@ -2,6 +2,7 @@
 
 #include "base/quote.h"
 #include "base/utf8.h"
+#include "columnar/geometry.h"
 #include "columnar/json.h"
 #include "columnar/numeral.h"
 #include "columnar/refusal.h"
@@ -54,6 +55,13 @@ static enum status parse_number(struct bytes text, const struct type *type,
     if (status == STATUS_BAD_VALUE && type_is_real(type->id))
         return parse_not_finite(text, type->id, out);
     return status || numeral_store(&n, type, out) ? status : STATUS_INEXACT;
+}
+
+enum status text_parse_double(struct bytes text, double *out) {
+    union fixed_value value = {0};
+    enum status status = parse_number(text, &(struct type){.id = TYPE_DOUBLE}, &value);
+    *out = value.real;
+    return status;
 }
 
 static uint8_t read_hex_byte(struct reader *r) {
@@ -133,7 +141,34 @@ static enum status parse_blob(struct builder *out, struct bytes text) {
     return STATUS_OK;
 }
 
+/* As PostGIS prints a geometry, or as bytea's hex form. */
+static enum status parse_hex_geometry(struct buffer *out, struct bytes text) {
+    struct reader r = reader_of(text);
+    struct buffer wkb = {0};
+    scan_word(&r, "\\x");
+    while (r.left > 0 && !r.failed)
+        buffer_add_byte(&wkb, read_hex_byte(&r));
+    enum status status = r.failed ? STATUS_BAD_VALUE : STATUS_OK;
+    out->failed |= wkb.failed;
+    if (!status && !wkb.failed)
+        status = geometry_from_wkb(out, buffer_bytes(&wkb));
+    buffer_free(&wkb);
+    return status;
+}
+
+static enum status parse_geometry(struct builder *out, struct bytes text) {
+    text = bytes_trim(text);
+    bool hex = text.size > 0 && (text.data[0] == '0' || text.data[0] == '\\');
+    enum status status =
+        hex ? parse_hex_geometry(&out->values, text) : geometry_from_wkt(&out->values, text);
+    if (!status)
+        builder_close_value(out);
+    return status;
+}
+
 static enum status parse_string(struct builder *out, struct bytes text) {
+    if (out->type->id == TYPE_GEOMETRY)
+        return parse_geometry(out, text);
     if (out->type->id == TYPE_BLOB)
         return parse_blob(out, text);
     if (!(out->type->id == TYPE_JSON ? json_is_valid(text) : utf8_is_valid(text)))
@@ -155,6 +190,11 @@ enum status text_parse(struct builder *out, struct bytes text, struct error *err
         return STATUS_OK;
     if (out->type->id == TYPE_VARCHAR)
         return refuse_text(err, status, text, "is not valid UTF-8", NULL);
+    if (out->type->id == TYPE_GEOMETRY && status == STATUS_INEXACT)
+        return refuse_text(err, status, text,
+                           "has an SRID, which DuckLake does not keep, or a coordinate that no "
+                           "DOUBLE holds exactly",
+                           NULL);
     return refuse_text(err, status, text,
                        status == STATUS_INEXACT ? COMPLAINT_INEXACT : COMPLAINT_INVALID, out->type);
 }

@@ -39,6 +39,7 @@ static const struct {
     [TYPE_LIST] = {"LIST", 0},
     [TYPE_MAP] = {"MAP", 0},
     [TYPE_STRUCT] = {"STRUCT", 0},
+    [TYPE_GEOMETRY] = {"GEOMETRY", 0},
 };
 
 size_t type_width(enum type_id id) {

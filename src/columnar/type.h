@@ -39,6 +39,7 @@ enum type_id {
     TYPE_LIST = 28,   /* one child */
     TYPE_MAP = 29,    /* one child: a never-null STRUCT of "key" (never null, unique) and "value" */
     TYPE_STRUCT = 30, /* one child or more */
+    TYPE_GEOMETRY = 31, /* valid as geometry.h defines it */
     TYPE_ID_COUNT
 };
 
@@ -77,7 +78,7 @@ struct field {
 enum layout {
     LAYOUT_NONE, /* NULL */
     LAYOUT_FIXED,
-    LAYOUT_STRING, /* VARCHAR, JSON, BLOB */
+    LAYOUT_STRING, /* VARCHAR, JSON, BLOB, GEOMETRY */
     LAYOUT_LIST,   /* LIST, MAP */
     LAYOUT_STRUCT,
 };
@@ -87,9 +88,14 @@ static inline enum layout type_layout(enum type_id id) {
         return LAYOUT_NONE;
     if (id < TYPE_VARCHAR)
         return LAYOUT_FIXED;
-    if (id < TYPE_LIST)
+    if (id < TYPE_LIST || id == TYPE_GEOMETRY)
         return LAYOUT_STRING;
     return id == TYPE_STRUCT ? LAYOUT_STRUCT : LAYOUT_LIST;
+}
+
+/* Of LAYOUT_STRING, but not UTF-8. */
+static inline bool type_is_binary(enum type_id id) {
+    return id == TYPE_BLOB || id == TYPE_GEOMETRY;
 }
 
 /* Bytes a value for LAYOUT_FIXED, else 0. */

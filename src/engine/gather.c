@@ -2,6 +2,7 @@
  * anything under a null, so each level picks out the rows of the next. */
 #include <stdlib.h>
 
+#include "columnar/geometry.h"
 #include "columnar/json.h"
 #include "columnar/text.h"
 #include "engine/internal.h"
@@ -121,6 +122,16 @@ static enum status check_json(const struct array *array, struct error *err) {
     return STATUS_OK;
 }
 
+/* ST_GeomFromWKB lets by parts of the wrong kind or dimensions, and any depth. */
+static enum status check_geometries(const struct array *array, struct error *err) {
+    for (size_t i = 0; i < array->length; i++)
+        if (!array_is_null(array, i) && !geometry_is_valid(array_string(array, i)))
+            return error_set(
+                err, STATUS_BAD_VALUE,
+                "a GEOMETRY is malformed or nested too deep: ST_AsWKB gives its bytes");
+    return STATUS_OK;
+}
+
 static enum status gather_strings(duckdb_vector vector, const struct picks *picks, int32_t *offsets,
                                   struct batch *owner, struct array *out, struct error *err) {
     const duckdb_string_t *strings = duckdb_vector_get_data(vector);
@@ -146,6 +157,8 @@ static enum status gather_strings(duckdb_vector vector, const struct picks *pick
             memcpy(bytes + offsets[i], string->value.pointer.ptr, size);
     }
     out->values = bytes;
+    if (out->type->id == TYPE_GEOMETRY)
+        return check_geometries(out, err);
     return out->type->id == TYPE_JSON ? check_json(out, err) : STATUS_OK;
 }
 
@@ -225,7 +238,7 @@ static enum status gather_with_offsets(duckdb_vector vector, const struct picks 
     enum status status;
     if (type_layout(out->type->id) == LAYOUT_LIST)
         status = gather_lists(vector, logical, picks, offsets, owner, out, err);
-    else if (out->type->id == TYPE_BLOB || duckdb_get_type_id(logical) == DUCKDB_TYPE_VARCHAR)
+    else if (type_is_binary(out->type->id) || duckdb_get_type_id(logical) == DUCKDB_TYPE_VARCHAR)
         status = gather_strings(vector, picks, offsets, owner, out, err);
     else
         status = gather_spelled(vector, logical, picks, offsets, owner, out, err);

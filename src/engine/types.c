@@ -37,6 +37,7 @@ static const duckdb_type counterparts[TYPE_ID_COUNT] = {
     [TYPE_LIST] = DUCKDB_TYPE_LIST,
     [TYPE_MAP] = DUCKDB_TYPE_MAP,
     [TYPE_STRUCT] = DUCKDB_TYPE_STRUCT,
+    [TYPE_GEOMETRY] = DUCKDB_TYPE_GEOMETRY,
 };
 
 static bool is_json(duckdb_logical_type logical) {
@@ -59,8 +60,6 @@ static enum type_id nearest_id(duckdb_logical_type logical) {
     case DUCKDB_TYPE_UHUGEINT:
     case DUCKDB_TYPE_UNION:
         return TYPE_VARCHAR;
-    case DUCKDB_TYPE_GEOMETRY: /* well-known binary */
-        return TYPE_BLOB;
     case DUCKDB_TYPE_ARRAY:
         return TYPE_LIST;
     default:

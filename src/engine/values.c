@@ -1,6 +1,7 @@
 /* Makes DuckDB's values, for parameters, from arrays. */
 #include <stdlib.h>
 
+#include "columnar/geometry.h"
 #include "engine/internal.h"
 
 static duckdb_hugeint hugeint_of(int128 value) {
@@ -113,6 +114,16 @@ static duckdb_value nested_value(const struct array *source, size_t row) {
     return made;
 }
 
+/* The C interface makes no GEOMETRY value, but DuckDB casts its text to one. */
+static duckdb_value geometry_value(struct bytes geometry) {
+    struct buffer text = {0};
+    geometry_to_wkt(&text, geometry);
+    duckdb_value made =
+        text.failed ? NULL : duckdb_create_varchar_length((const char *)text.data, text.size);
+    buffer_free(&text);
+    return made;
+}
+
 duckdb_value value_of(const struct array *source, size_t row) {
     const struct type *type = source->type;
     if (array_is_null(source, row))
@@ -122,6 +133,8 @@ duckdb_value value_of(const struct array *source, size_t row) {
     if (type_layout(type->id) != LAYOUT_STRING)
         return nested_value(source, row);
     struct bytes text = array_string(source, row);
+    if (type->id == TYPE_GEOMETRY)
+        return geometry_value(text);
     if (type->id == TYPE_BLOB)
         return duckdb_create_blob(text.data, text.size);
     /* DuckDB binds this as it would a quoted literal, which takes whatever type its place needs. */

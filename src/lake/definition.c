@@ -51,6 +51,7 @@ static const char *const type_names[TYPE_ID_COUNT] = {
     [TYPE_LIST] = "list",
     [TYPE_MAP] = "map",
     [TYPE_STRUCT] = "struct",
+    [TYPE_GEOMETRY] = "geometry",
 };
 
 static const struct field own_columns[] = {

@@ -39,10 +39,15 @@ static enum status check_type(const char *column, struct bytes type, bool *repla
         next = token_next(&type);
         if (next.kind == TOKEN_WORD || next.kind == TOKEN_QUOTED_NAME)
             continue;
-        if (TOKEN_IS_ANY(token, "UNION", "BIT", "BIGNUM", "UHUGEINT", "VARIANT", "GEOMETRY") ||
+        if (TOKEN_IS_ANY(token, "UNION", "BIT", "BIGNUM", "UHUGEINT", "VARIANT") ||
             bytes_is(token.text, "\"NULL\""))
             return error_set(err, STATUS_UNSUPPORTED, "column \"%s\": a stream cannot store %.*s",
                              column, BYTES_ARG(token.text));
+        if (token_is(token, "GEOMETRY") && token_is(next, "("))
+            return error_set(err, STATUS_UNSUPPORTED,
+                             "column \"%s\": DuckLake keeps no coordinate reference system, so "
+                             "declare a plain GEOMETRY",
+                             column);
         *replaced |= TOKEN_IS_ANY(token, "HUGEINT", "ENUM") ||
                      (token_is(token, "[") && next.kind == TOKEN_NUMBER);
     }

@@ -115,6 +115,25 @@ def _interval(rng):
     return (rng.randrange(1000), rng.randrange(1000), rng.randrange(2**31) * 1_000_000)
 
 
+def _wkb(rng, kind, extras, depth=0):
+    def vertices(count):
+        values = [rng.uniform(-180, 180) for _ in range(count * (2 + extras.bit_count()))]
+        values = [rng.choice([v, v, round(v), v * 1e200, -0.0]) for v in values]
+        return struct.pack(f"<{len(values)}d", *values)
+
+    header, count = struct.pack("<BI", 1, kind + 1000 * extras), _length(rng)
+    if kind == 1:
+        return header + vertices(1)
+    if kind == 2:
+        parts = [vertices(count)]
+    elif kind == 3:
+        parts = [struct.pack("<I", 4) + vertices(4) for _ in range(count)]
+    else:
+        kinds = [kind - 3 if kind < 7 else rng.randint(1, 7 - depth) for _ in range(count)]
+        parts = [_wkb(rng, part, extras, depth + 1) for part in kinds]
+    return header + struct.pack("<I", count) + b"".join(parts)
+
+
 TEXT_EDGES = ("", " ", "NULL", "\x7f" * 80, "a" * 63 + "é", "\ud7ff" * 30, "\U0010ffff" * 20)
 BLOB_EDGES = (b"", b"\0", b"\xff", b"\xff" * 70, b"\\", b"'", b"a\0b", b"\x80", b"~", b"A")
 DAY = 86_400
@@ -146,6 +165,13 @@ SCALARS = (
     _scalar("VARCHAR", pa.string(), _text, TEXT_EDGES),
     _scalar("JSON", pa.json_(), _json, ("null", "{}", '""')),
     _scalar("BLOB", pa.binary(), lambda rng: rng.randbytes(rng.choice([1, 2, 9, 70])), BLOB_EDGES),
+)
+# Not among SCALARS, since Arrow alone makes a BLOB of it: it takes a table's column.
+GEOMETRY = _scalar(
+    "GEOMETRY",
+    pa.binary(),
+    lambda rng: _wkb(rng, rng.randint(1, 7), rng.randrange(4)),
+    (struct.pack("<BIdd", 1, 1, math.nan, math.nan),),
 )
 BY_SQL = {scalar.sql: scalar for scalar in SCALARS}
 KEYS = tuple(BY_SQL[sql] for sql in ("INTEGER", "UBIGINT", "VARCHAR", "DATE", "DECIMAL(9,2)"))

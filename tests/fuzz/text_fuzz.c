@@ -14,7 +14,8 @@ static const char declaration[] =
     "i DECIMAL(4,4), j DATE, k TIME, l TIME_NS, m TIMETZ, n TIMESTAMP_S, o TIMESTAMP_NS,"
     "p TIMESTAMPTZ, q INTERVAL, r UUID, s VARCHAR, t BLOB, u LIST<LIST<INTEGER>>, v LIST<VARCHAR>,"
     "w MAP<DOUBLE,LIST<DATE>>, x STRUCT<a BIGINT,b STRUCT<c BLOB,d MAP<VARCHAR,INTERVAL>>>,"
-    "y MAP<LIST<INTEGER>,VARCHAR>, json JSON, jsons LIST<JSON>";
+    "y MAP<LIST<INTEGER>,VARCHAR>, json JSON, jsons LIST<JSON>,"
+    "shape GEOMETRY, shapes LIST<GEOMETRY>";
 
 /* Replaces the contents of both buffers. */
 static void format_last(struct builder *b, struct buffer *text, struct buffer *json) {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
+#include "columnar/geometry.h"
 #include "columnar/json.h"
 #include "columnar/scanner.h"
 #include "columnar/text.h"
@@ -133,6 +134,7 @@ static void verify_row(const struct array *array, size_t row) {
         assert(array_is_null(&array->children[i], row));
     assert(null || id != TYPE_BOOLEAN || ((const uint8_t *)array->values)[row] <= 1);
     assert(null || id != TYPE_VARCHAR || utf8_is_valid(array_string(array, row)));
+    assert(null || id != TYPE_GEOMETRY || geometry_is_valid(array_string(array, row)));
     assert(null || id != TYPE_JSON || json_is_valid(array_string(array, row)));
 }
 

@@ -63,6 +63,7 @@ static const struct arrow_form forms[TYPE_ID_COUNT] = {
     [TYPE_LIST] = {ARROW_LIST},
     [TYPE_MAP] = {ARROW_MAP},
     [TYPE_STRUCT] = {ARROW_STRUCT},
+    [TYPE_GEOMETRY] = {ARROW_BINARY, .extension = "geoarrow.wkb"},
 };
 
 static void write_pair(struct flat_writer *w, size_t link, const char *key, const char *value) {
@@ -104,7 +105,8 @@ static void write_field(struct flat_writer *w, size_t link, const char *name,
     if (form.extension) {
         size_t pairs = flat_write_links(w, flat_slot(table, FIELD_METADATA), 2);
         write_pair(w, pairs, ARROW_EXTENSION_KEY, form.extension);
-        write_pair(w, pairs + FLAT_OFFSET_SIZE, "ARROW:extension:metadata", "");
+        write_pair(w, pairs + FLAT_OFFSET_SIZE, "ARROW:extension:metadata",
+                   type->id == TYPE_GEOMETRY ? "{}" : "");
     }
     size_t links = flat_write_links(w, flat_slot(table, FIELD_CHILDREN), type->child_count);
     for (size_t i = 0; i < type->child_count; i++, links += FLAT_OFFSET_SIZE) {

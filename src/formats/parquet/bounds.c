@@ -86,6 +86,11 @@ void pq_bounds_add(struct pq_bounds *bounds, const struct pq_leaf *leaf,
                    const struct dense *values) {
     if (values->count == 0 || leaf->type->id == TYPE_INTERVAL) /* which has no order in Parquet */
         return;
+    if (leaf->type->id == TYPE_GEOMETRY) {
+        for (size_t i = 0; i < values->count; i++)
+            geometry_extend(&bounds->extent, dense_string(values, i));
+        return;
+    }
     if (!bounds->any) {
         bounds->low = INT64_MAX;
         bounds->high = INT64_MIN;
@@ -208,6 +213,7 @@ enum status pq_bounds_settle(struct pq_bounds *bounds, const struct pq_leaf *lea
     } else if (bounds->any && !pq_leaf_is_bytes(leaf)) {
         out->min_exact = out->max_exact = settle_numbers(bounds, leaf);
     }
+    out->extent = bounds->extent;
     out->min = buffer_bytes(&bounds->min);
     out->max = buffer_bytes(&bounds->max);
     return bounds->min.failed || bounds->max.failed ? error_no_memory(err) : STATUS_OK;

@@ -2,6 +2,7 @@
  * table goes wrong if one file lacks them, so they are always given and always hold. */
 #pragma once
 
+#include "columnar/geometry.h"
 #include "formats/parquet/values.h"
 
 enum {
@@ -12,8 +13,9 @@ enum {
 /* Zero-initialise it. Failure sticks in the buffers. */
 struct pq_bounds {
     bool any;
-    int64_t low, high;      /* numbers, as keys that order like them */
-    struct buffer min, max; /* byte arrays */
+    int64_t low, high;             /* numbers, as keys that order like them */
+    struct buffer min, max;        /* byte arrays */
+    struct geometry_extent extent; /* GEOMETRY, which has nothing else */
 };
 
 /* Leaves empty, usable bounds. */
@@ -25,6 +27,7 @@ void pq_bounds_add(struct pq_bounds *bounds, const struct pq_leaf *leaf,
 struct pq_statistics {
     bool any, min_exact, max_exact;
     struct bytes min, max;
+    struct geometry_extent extent;
 };
 
 /* Once, after the last add. `out` borrows from the bounds. */

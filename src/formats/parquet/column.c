@@ -137,7 +137,7 @@ static void start_chunk(struct pq_column *column, struct pq_workspace *workspace
     }
     column->dictionary.limit =
         entries_that_pay(column->leaf, values, is_whole_chunk, &workspace->integers);
-    column->dictionary.holds_blobs = column->leaf->type->id == TYPE_BLOB;
+    column->dictionary.holds_blobs = type_is_binary(column->leaf->type->id);
 }
 
 enum status pq_column_add(struct pq_column *column, struct pq_workspace *workspace,

@@ -2,6 +2,7 @@
 #include "formats/parquet/footer.h"
 
 #include <assert.h>
+#include <float.h>
 
 #include "base/clock.h"
 
@@ -11,6 +12,9 @@ enum {
     DAY_OF_YEAR_1 = -719162,
     DAY_OF_YEAR_10000 = 2932897,
 };
+
+/* DuckLake rounds a bounding box to six decimals. */
+#define BOX_MARGIN 1e-6
 
 struct pq_footer_group {
     struct pq_footer_group *next;
@@ -125,6 +129,27 @@ static void describe_statistics(struct thrift out, const struct pq_summary *chun
     thrift_end(&out);
 }
 
+/* When a filter's box contains the chunk's, DuckDB takes every row for a match, even a null or an
+ * empty one. With no box at all, DuckLake would bound the table by its other files alone. So such
+ * a chunk claims the whole plane. */
+static void describe_geometries(struct thrift out, const struct pq_summary *chunk) {
+    const struct geometry_extent *extent = &chunk->statistics.extent;
+    bool tight = extent->any && !extent->has_gaps && chunk->value_count == chunk->level_count;
+    struct thrift box = thrift_struct(&out, 1);
+    for (int axis = 0; axis < 2; axis++) {
+        thrift_double(&box, 2 * axis + 1, tight ? extent->low[axis] - BOX_MARGIN : -DBL_MAX);
+        thrift_double(&box, 2 * axis + 2, tight ? extent->high[axis] + BOX_MARGIN : DBL_MAX);
+    }
+    thrift_end(&box);
+    thrift_list(&out, 2, THRIFT_I32, (size_t)__builtin_popcount(extent->shapes));
+    for (uint32_t left = extent->shapes; left; left &= left - 1) {
+        int bit = __builtin_ctz(left);
+        thrift_element_i32(&out, bit % GEOMETRY_KIND_BITS +
+                                     bit / GEOMETRY_KIND_BITS * GEOMETRY_CODE_STEP);
+    }
+    thrift_end(&out);
+}
+
 static void describe_chunk(struct buffer *out, const struct pq_leaf *leaf,
                            const struct pq_summary *chunk, uint64_t offset) {
     struct thrift column = {out};
@@ -145,6 +170,8 @@ static void describe_chunk(struct buffer *out, const struct pq_leaf *leaf,
     if (chunk->dictionary_size > 0)
         thrift_i64(&meta, 11, (int64_t)offset);
     describe_statistics(thrift_struct(&meta, 12), chunk);
+    if (leaf->type->id == TYPE_GEOMETRY)
+        describe_geometries(thrift_struct(&meta, 17), chunk);
     thrift_end(&meta);
     thrift_end(&column);
 }

@@ -44,6 +44,7 @@ enum logical {
     LOGICAL_INTEGER = 10,
     LOGICAL_JSON = 12,
     LOGICAL_UUID = 14,
+    LOGICAL_GEOMETRY = 17,
 };
 
 enum unit {
@@ -84,6 +85,7 @@ static const struct mapping {
     [TYPE_VARCHAR] = {PQ_BYTE_ARRAY, CONVERTED_UTF8, LOGICAL_STRING},
     [TYPE_JSON] = {PQ_BYTE_ARRAY, CONVERTED_JSON, LOGICAL_JSON},
     [TYPE_BLOB] = {PQ_BYTE_ARRAY, CONVERTED_NONE},
+    [TYPE_GEOMETRY] = {PQ_BYTE_ARRAY, CONVERTED_NONE, LOGICAL_GEOMETRY},
     [TYPE_LIST] = {.converted = CONVERTED_LIST, .logical = LOGICAL_LIST},
     [TYPE_MAP] = {.converted = CONVERTED_MAP, .logical = LOGICAL_MAP},
     [TYPE_STRUCT] = {.converted = CONVERTED_NONE},

@@ -40,6 +40,11 @@ void thrift_i64(struct thrift *t, int id, int64_t value) {
     add_zigzag(t->out, value);
 }
 
+void thrift_double(struct thrift *t, int id, double value) {
+    begin_field(t, id, THRIFT_DOUBLE);
+    buffer_add(t->out, &value, sizeof value);
+}
+
 void thrift_binary(struct thrift *t, int id, struct bytes value) {
     begin_field(t, id, THRIFT_BINARY);
     thrift_element_binary(t, value);

@@ -9,6 +9,7 @@ enum thrift_type {
     THRIFT_BYTE = 3,
     THRIFT_I32 = 5,
     THRIFT_I64 = 6,
+    THRIFT_DOUBLE = 7,
     THRIFT_BINARY = 8,
     THRIFT_LIST = 9,
     THRIFT_STRUCT = 12,
@@ -39,6 +40,7 @@ void thrift_bool(struct thrift *t, int id, bool value);
 void thrift_byte(struct thrift *t, int id, uint8_t value);
 void thrift_i32(struct thrift *t, int id, int32_t value);
 void thrift_i64(struct thrift *t, int id, int64_t value);
+void thrift_double(struct thrift *t, int id, double value);
 void thrift_binary(struct thrift *t, int id, struct bytes value);
 /* The elements follow. */
 void thrift_list(struct thrift *t, int id, enum thrift_type element, size_t count);

@@ -112,6 +112,8 @@ static enum status decode_scalar(struct builder *out, const struct pg_scalar *sc
     case OID_NUMERIC:
         return decode_numeric(out, binary, err);
     case OID_BYTEA:
+        if (out->type->id == TYPE_GEOMETRY)
+            return convert_wkb(out, binary, err);
         if (out->type->id != TYPE_BLOB)
             return error_set(err, STATUS_BAD_TYPE, "bytea does not convert to %s",
                              type_name(out->type->id));

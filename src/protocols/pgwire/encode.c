@@ -227,6 +227,7 @@ static bool add_binary(struct buffer *out, const struct array *array, size_t row
     case TYPE_BLOB:
         buffer_add_bytes(out, array_string(array, row));
         return true;
+    case TYPE_GEOMETRY:
     case TYPE_LIST:
     case TYPE_MAP:
     case TYPE_STRUCT:

@@ -39,6 +39,7 @@ struct pg_type pg_type_by_oid(uint32_t oid) {
 static enum type_id stand_in(enum type_id id) {
     switch (id) {
     case TYPE_NULL:
+    case TYPE_GEOMETRY:
         return TYPE_VARCHAR;
     case TYPE_INT8:
     case TYPE_UINT8:
