@@ -27,7 +27,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Assertions stay on in every build, and there is no -march: SIMD is chosen at run time.
 if(NOT WEIR_SANITIZE)
-  set(optimise -O3 -fstack-protector-strong)
+  set(optimise -O3 -g -fstack-protector-strong)
 elseif(WEIR_SANITIZE STREQUAL "address")
   set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all)
 elseif(WEIR_SANITIZE STREQUAL "thread")
@@ -40,11 +40,11 @@ else()
   message(FATAL_ERROR "WEIR_SANITIZE must be empty, address, thread, or (with clang) fuzzer")
 endif()
 if(WEIR_SANITIZE)
-  set(optimise -O1)
+  set(optimise -O1 -g1) # line numbers are all that a report needs, and build faster
 endif()
 
 add_library(flags INTERFACE)
-target_compile_options(flags INTERFACE ${optimise} -g -fno-omit-frame-pointer ${sanitize})
+target_compile_options(flags INTERFACE ${optimise} -fno-omit-frame-pointer ${sanitize})
 target_compile_definitions(flags INTERFACE _GNU_SOURCE)
 # With --as-needed, a test that never calls DuckDB does not pay for loading it.
 target_link_options(flags INTERFACE ${sanitize} LINKER:--as-needed,-z,relro,-z,now)

@@ -130,11 +130,20 @@ static bool decode_escapes(struct reader r, uint8_t *out, size_t *size) {
     return !r.failed;
 }
 
+/* The hex form with a digit missing, which the escape form would take for a byte and some letters.
+ */
+static bool is_odd_hex(struct bytes text) {
+    size_t at = 2;
+    while (at < text.size && hex_digit_value(text.data[at]) >= 0)
+        at++;
+    return at == text.size && text.size % 2 == 1 && memcmp(text.data, "\\x", 2) == 0;
+}
+
 static enum status parse_blob(struct builder *out, struct bytes text) {
     uint8_t *room = buffer_reserve(&out->values, text.size);
     size_t size = 0;
     if (room && !decode_hex(reader_of(text), room, &size) &&
-        !decode_escapes(reader_of(text), room, &size))
+        (is_odd_hex(text) || !decode_escapes(reader_of(text), room, &size)))
         return STATUS_BAD_VALUE;
     out->values.size += size;
     builder_close_value(out);

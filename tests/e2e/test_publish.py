@@ -114,7 +114,6 @@ def test_publication_by_age_needs_no_further_write(make_server):
     assert stored.query(SUMMARY) == summary(2)
 
 
-@pytest.mark.concurrent
 def test_32_tables_share_one_commit_beside_an_outside_writer(server, catalog):
     tables = [f"t{i}" for i in range(32)]
     server.sql("; ".join(f"CREATE TABLE {name} (id BIGINT)" for name in tables), catalog)

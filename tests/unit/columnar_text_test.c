@@ -131,6 +131,7 @@ static const struct spelling spellings[] = {
     {"BLOB", "\\x00fF", "\\x00ff", "\"\\\\x00ff\""},
     {"BLOB", "a\\000\\\\\\x41", "\\x61005c41"},
     {"BLOB", "\\400", BAD},
+    {"BLOB", "\\xdeadbee", BAD},
     {"JSON", "{\"a\":\n[1e5,\"\\ud83d\\ude00\"]}", "{\"a\":\n[1e5,\"\\ud83d\\ude00\"]}",
      "{\"a\": [1e5,\"\\ud83d\\ude00\"]}"},
     {"JSON", "[1,]", BAD},
