@@ -25,11 +25,9 @@ struct catalog {
     struct catalog_config config;
     pthread_mutex_t mutex; /* guards the rest */
     struct metadata metadata;
-    /* The streams, by id, as they are at `snapshot`. */
     int64_t snapshot;
-    struct catalog_stream *streams;
-    size_t stream_count;
-    struct log_position position; /* of our last checkpoint */
+    struct catalog_listing listing; /* as of `snapshot` */
+    struct log_position position;   /* of our last checkpoint */
     int64_t tidied_snapshot;
     uint64_t untidy_rows;
 };
@@ -38,10 +36,20 @@ static const char *sqlite_file(const struct catalog *c) {
     return strchr(c->config.metadata_path, ':') + 1;
 }
 
-static void free_streams(struct catalog_stream *streams, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        lake_table_release(streams[i].table);
-    free(streams);
+void catalog_listing_free(struct catalog_listing *listing) {
+    for (size_t i = 0; i < listing->count; i++)
+        lake_table_release(listing->streams[i].table);
+    free(listing->streams);
+    free(listing->gone);
+    *listing = (struct catalog_listing){0};
+}
+
+/* Gives an empty listing room for `count` of either kind. */
+static enum status reserve_listing(struct catalog_listing *listing, size_t count,
+                                   struct error *err) {
+    listing->streams = calloc(count + 1, sizeof *listing->streams);
+    listing->gone = calloc(count + 1, sizeof *listing->gone);
+    return listing->streams && listing->gone ? STATUS_OK : error_no_memory(err);
 }
 
 static int compare_id(const void *key, const void *stream) {
@@ -49,8 +57,12 @@ static int compare_id(const void *key, const void *stream) {
     return (a > b) - (a < b);
 }
 
+struct catalog_stream *catalog_listing_find(const struct catalog_listing *listing, uint64_t id) {
+    return bsearch(&id, listing->streams, listing->count, sizeof *listing->streams, compare_id);
+}
+
 static struct catalog_stream *find_stream(const struct catalog *c, uint64_t id) {
-    return bsearch(&id, c->streams, c->stream_count, sizeof *c->streams, compare_id);
+    return catalog_listing_find(&c->listing, id);
 }
 
 /* ---- Transactions. ---- */
@@ -78,8 +90,7 @@ static enum status sync_last_commit(const struct catalog *c, struct error *err) 
 static enum status reload(struct catalog *c, int64_t snapshot, struct error *err) {
     struct metadata *m = &c->metadata;
     struct batch *progress = NULL, *columns = NULL;
-    struct catalog_stream *streams = NULL;
-    size_t count = 0;
+    struct catalog_listing listing = {.number = c->listing.number + 1};
     buffer_printf(&m->sql,
                   "SELECT table_id, max(next_offset), max(rows) FROM %s." LAKE_PROGRESS_TABLE
                   " GROUP BY 1 ORDER BY 1",
@@ -87,32 +98,31 @@ static enum status reload(struct catalog *c, int64_t snapshot, struct error *err
     enum status status = metadata_query(m, &progress, err);
     if (status == STATUS_OK)
         status = definition_query(m, snapshot, &columns, err);
-    if (status == STATUS_OK && !(streams = calloc(progress->rows + 1, sizeof *streams)))
-        status = error_no_memory(err);
+    if (status == STATUS_OK)
+        status = reserve_listing(&listing, progress->rows, err);
     for (size_t i = 0; status == STATUS_OK && i < progress->rows; i++) {
-        struct catalog_stream *stream = &streams[count];
-        stream->progress = (struct log_progress){(uint64_t)cell_number(progress, 0, i),
-                                                 (uint64_t)cell_number(progress, 1, i),
-                                                 (uint64_t)cell_number(progress, 2, i)};
-        status = definition_create(columns, stream->progress.table, &stream->table, err);
-        count += stream->table != NULL;
+        struct catalog_stream stream = {.progress = {(uint64_t)cell_number(progress, 0, i),
+                                                     (uint64_t)cell_number(progress, 1, i),
+                                                     (uint64_t)cell_number(progress, 2, i)}};
+        status = definition_create(columns, stream.progress.table, &stream.table, err);
+        if (stream.table)
+            listing.streams[listing.count++] = stream;
+        else /* our own DROP takes the progress with it */
+            listing.gone[listing.gone_count++] = stream.progress;
     }
     if (status == STATUS_OK)
         status = sync_last_commit(c, err);
+    catalog_listing_free(status == STATUS_OK ? &c->listing : &listing);
     if (status == STATUS_OK) {
-        free_streams(c->streams, c->stream_count);
-        c->streams = streams;
-        c->stream_count = count;
+        c->listing = listing;
         c->snapshot = snapshot;
-    } else {
-        free_streams(streams, count);
     }
     batch_release(columns);
     batch_release(progress);
     return status;
 }
 
-/* Starts a transaction, with c->streams as of its snapshot. They are read again only after someone
+/* Starts a transaction, with c->listing as of its snapshot. That is read again only after someone
  * else's commit, or one of ours whose outcome was not known: reading any table of a DuckLake costs
  * a pass over the list of all its files. */
 static enum status begin(struct catalog *c, struct error *err) {
@@ -208,6 +218,13 @@ static enum status change_nothing(struct catalog *c, struct change *change, bool
     return STATUS_OK;
 }
 
+enum status catalog_refresh(struct catalog *c, struct error *err) {
+    pthread_mutex_lock(&c->mutex);
+    enum status status = make_change(c, &(struct change){change_nothing}, err);
+    pthread_mutex_unlock(&c->mutex);
+    return status;
+}
+
 enum status catalog_open(const struct catalog_config *config, bool streaming, bool create,
                          struct catalog **out, struct error *err) {
     struct catalog *c = malloc(sizeof *c);
@@ -226,8 +243,7 @@ enum status catalog_open(const struct catalog_config *config, bool streaming, bo
     if (status == STATUS_OK && streaming && create)
         status = create_own_tables(&c->metadata, err);
     if (status == STATUS_OK)
-        status = streaming ? make_change(c, &(struct change){change_nothing}, err)
-                           : sync_last_commit(c, err);
+        status = streaming ? catalog_refresh(c, err) : sync_last_commit(c, err);
     if (status == STATUS_OK)
         *out = c;
     else
@@ -239,14 +255,31 @@ void catalog_close(struct catalog *c) {
     if (!c)
         return;
     metadata_disconnect(&c->metadata);
-    free_streams(c->streams, c->stream_count);
+    catalog_listing_free(&c->listing);
     pthread_mutex_destroy(&c->mutex);
     free(c);
 }
 
-const struct catalog_stream *catalog_streams(const struct catalog *c, size_t *count) {
-    *count = c->stream_count;
-    return c->streams;
+enum status catalog_list(struct catalog *c, uint64_t known, struct catalog_listing *out,
+                         struct error *err) {
+    pthread_mutex_lock(&c->mutex);
+    const struct catalog_listing *latest = &c->listing;
+    *out = (struct catalog_listing){.number = latest->number};
+    enum status status = latest->number == known
+                             ? STATUS_OK
+                             : reserve_listing(out, MAX(latest->count, latest->gone_count), err);
+    if (status == STATUS_OK && latest->number != known) {
+        for (; out->count < latest->count; out->count++) {
+            out->streams[out->count] = latest->streams[out->count];
+            lake_table_retain(out->streams[out->count].table);
+        }
+        out->gone_count = latest->gone_count;
+        memcpy(out->gone, latest->gone, out->gone_count * sizeof *out->gone);
+    }
+    pthread_mutex_unlock(&c->mutex);
+    if (status != STATUS_OK)
+        catalog_listing_free(out);
+    return status;
 }
 
 enum status catalog_load_receipts(struct catalog *c, struct receipts *receipts, int64_t since,
@@ -299,14 +332,11 @@ static enum status create_table(struct catalog *c, struct change *change, bool *
 }
 
 enum status catalog_create_table(struct catalog *c, const char *schema_name, const char *name,
-                                 const struct schema *columns, struct lake_table **out,
-                                 struct error *err) {
+                                 const struct schema *columns, struct error *err) {
     struct change change = {create_table, .schema_name = schema_name, .name = name,
                             .columns = columns};
     pthread_mutex_lock(&c->mutex);
     enum status status = make_change(c, &change, err);
-    if (status == STATUS_OK)
-        *out = lake_table_retain(find_stream(c, change.id)->table);
     pthread_mutex_unlock(&c->mutex);
     return status;
 }

@@ -35,17 +35,32 @@ struct catalog_stream {
     struct log_progress progress;
 };
 
-/* The streams by id, borrowed until the next call. For the opener, before it shares the catalog. */
-const struct catalog_stream *catalog_streams(const struct catalog *catalog, size_t *count);
+/* The streams as one reading of the lake found them. */
+struct catalog_listing {
+    uint64_t number;                /* rises with each reading */
+    struct catalog_stream *streams; /* by id */
+    size_t count;
+    struct log_progress *gone; /* of streams whose tables an outside writer has dropped */
+    size_t gone_count;
+};
+
+/* Copies the latest listing, unless its number is `known`: then *out has only that. */
+MUST_CHECK enum status catalog_list(struct catalog *catalog, uint64_t known,
+                                    struct catalog_listing *out, struct error *err);
+/* NULL if there is none. */
+struct catalog_stream *catalog_listing_find(const struct catalog_listing *listing, uint64_t id);
+void catalog_listing_free(struct catalog_listing *listing);
+/* Reads the lake again if it has changed, as every other call does by the way. */
+MUST_CHECK enum status catalog_refresh(struct catalog *catalog, struct error *err);
 /* Restores the saved receipts from `since` on, and tells up to where they cover the log. */
 MUST_CHECK enum status catalog_load_receipts(struct catalog *catalog, struct receipts *receipts,
                                              int64_t since, struct log_position *position,
                                              struct error *err);
 
-/* The caller releases *out. */
+/* After a failure of either, the next reading may yet show it done. */
 MUST_CHECK enum status catalog_create_table(struct catalog *catalog, const char *schema_name,
                                             const char *name, const struct schema *columns,
-                                            struct lake_table **out, struct error *err);
+                                            struct error *err);
 /* Succeeds if it is gone already. */
 MUST_CHECK enum status catalog_drop_table(struct catalog *catalog, uint64_t id, struct error *err);
 

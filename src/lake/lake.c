@@ -1,15 +1,20 @@
 #include "lake/lake.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/clock.h"
 #include "base/logging.h"
+#include "base/metrics.h"
 #include "base/random.h"
 #include "base/sync.h"
 #include "lake/data_file.h"
 #include "lake/internal.h"
 #include "lake/publisher.h"
+
+METRIC(discarded_rows, METRIC_COUNTER, "weir_discarded_rows_total",
+       "Acknowledged rows that were unpublished when their table was dropped outside Weir.");
 
 /* They mostly wait: writers for storage, committers for SQLite's lock or its syncs. */
 enum {
@@ -40,7 +45,12 @@ struct lake {
     pthread_mutex_t changing; /* held throughout CREATE, DROP and stopping; guards `catalog` */
     struct catalog *catalog;
 
-    pthread_mutex_t mutex; /* guards the tables, which change only under `changing` too */
+    _Atomic uint64_t dropping; /* the table that our own DROP is about, or 0 */
+
+    pthread_mutex_t following; /* held while the tables are made to match a listing */
+    uint64_t followed;         /* that listing's number */
+
+    pthread_mutex_t mutex; /* guards the tables, which change only under `following` too */
     struct lake_table **tables;
     size_t table_count;
     _Atomic uint64_t version;
@@ -149,53 +159,136 @@ static enum status add_table(struct lake *lake, struct lake_table *table,
     return status;
 }
 
+static void report_discarded(const struct lake *lake, const char *name, uint64_t id,
+                             uint64_t rows) {
+    metric_add(&discarded_rows, (int64_t)rows);
+    logging_write(rows > 0 ? LOGGING_ERROR : LOGGING_WARNING, "stream_dropped_outside",
+                  "table %s%s(id %" PRIu64 ") of %s was dropped or replaced outside Weir: %" PRIu64
+                  " acknowledged rows that were not yet published are discarded",
+                  name, *name ? " " : "", id, lake->name, rows);
+}
+
 static void remove_table(struct lake *lake, size_t index) {
     struct lake_table *table = lake->tables[index];
-    publisher_remove(lake->publisher, table->id);
+    bool outside = table->id != lake->dropping;
+    publisher_remove(lake->publisher, table->id, outside);
     pthread_mutex_lock(&lake->mutex);
     lake->tables[index] = lake->tables[--lake->table_count];
     lake->version++;
     pthread_mutex_unlock(&lake->mutex);
-    log_drop_table(lake->log, table->id);
+    uint64_t unpublished = log_drop_table(lake->log, table->id);
+    if (outside)
+        report_discarded(lake, table->name, table->id, unpublished);
     lake_table_release(table);
+}
+
+/* The caller holds `following` or `mutex`. */
+static bool has_table(const struct lake *lake, uint64_t id) {
+    for (size_t i = 0; i < lake->table_count; i++)
+        if (lake->tables[i]->id == id)
+            return true;
+    return false;
+}
+
+static enum status match_listing(struct lake *lake, const struct catalog_listing *listing,
+                                 struct error *err) {
+    for (size_t i = lake->table_count; i-- > 0;)
+        if (!catalog_listing_find(listing, lake->tables[i]->id))
+            remove_table(lake, i);
+    enum status status = STATUS_OK;
+    for (size_t i = 0;
+         status == STATUS_OK && lake->table_count < listing->count && i < listing->count; i++) {
+        const struct catalog_stream *stream = &listing->streams[i];
+        /* An open log can start a table only from nothing. */
+        if (stream->progress.next_offset > 0 || has_table(lake, stream->table->id))
+            continue;
+        status = log_add_table(lake->log, stream->table->id, err);
+        if (status == STATUS_OK)
+            status = add_table(lake, stream->table, stream->progress, err);
+    }
+    return status;
+}
+
+/* Streams come and go only here, as the lake shows: whoever made the change, and whether or not its
+ * maker learned that it had committed. */
+static enum status follow_catalog(struct lake *lake, struct error *err) {
+    struct catalog_listing listing;
+    pthread_mutex_lock(&lake->following);
+    enum status status = catalog_list(lake->catalog, lake->followed, &listing, err);
+    if (status == STATUS_OK && listing.number != lake->followed)
+        status = match_listing(lake, &listing, err);
+    if (status == STATUS_OK)
+        lake->followed = listing.number;
+    pthread_mutex_unlock(&lake->following);
+    catalog_listing_free(&listing);
+    return status;
+}
+
+static void follow_or_warn(void *context) {
+    struct lake *lake = context;
+    struct error err;
+    if (follow_catalog(lake, &err) != STATUS_OK)
+        logging_warning("streams_outdated", "%s: %s", lake->name, err.message);
+}
+
+/* Ends a CREATE or DROP, which may have committed even if it failed. */
+static enum status follow_change(struct lake *lake, enum status status, struct error *err) {
+    if (status == STATUS_OK)
+        status = follow_catalog(lake, err);
+    else
+        follow_or_warn(lake);
+    if (status != STATUS_OK)
+        lake_look_again(lake);
+    return status;
+}
+
+void lake_look_again(struct lake *lake) {
+    if (lake->streaming)
+        publisher_look_again(lake->publisher);
+}
+
+static enum status check_name_is_free(struct lake *lake, const char *schema_name, const char *name,
+                                      struct error *err) {
+    /* Its holder may have been dropped outside. */
+    enum status status = catalog_refresh(lake->catalog, err);
+    if (status == STATUS_OK)
+        status = follow_catalog(lake, err);
+    pthread_mutex_lock(&lake->mutex);
+    if (status == STATUS_OK && find_table(lake, schema_name, name))
+        status = error_set(err, STATUS_EXISTS, "table \"%s\" already exists", name);
+    pthread_mutex_unlock(&lake->mutex);
+    return status;
 }
 
 enum status lake_create_table(struct lake *lake, const char *schema_name, const char *name,
                               const struct schema *columns, struct error *err) {
-    struct lake_table *table = NULL;
     pthread_mutex_lock(&lake->changing);
     enum status status = lake_check_writable(lake, err);
     if (status == STATUS_OK)
         status = definition_check(schema_name, name, columns, err);
-    if (status == STATUS_OK && find_table(lake, schema_name, name))
-        status = error_set(err, STATUS_EXISTS, "table \"%s\" already exists", name);
     if (status == STATUS_OK)
-        status = catalog_create_table(lake->catalog, schema_name, name, columns, &table, err);
+        status = check_name_is_free(lake, schema_name, name, err);
     if (status == STATUS_OK)
-        status = log_add_table(lake->log, table->id, err);
-    if (status == STATUS_OK)
-        status = add_table(lake, table, (struct log_progress){.table = table->id}, err);
+        status = follow_change(
+            lake, catalog_create_table(lake->catalog, schema_name, name, columns, err), err);
     pthread_mutex_unlock(&lake->changing);
-    lake_table_release(table);
     return status;
 }
 
 enum status lake_drop_table(struct lake *lake, const struct lake_table *table, struct error *err) {
     pthread_mutex_lock(&lake->changing);
-    size_t index = 0;
-    while (index < lake->table_count && lake->tables[index]->id != table->id)
-        index++;
     enum status status = lake_check_writable(lake, err);
-    if (status == STATUS_OK && index == lake->table_count)
+    pthread_mutex_lock(&lake->mutex);
+    if (status == STATUS_OK && !has_table(lake, table->id))
         status = no_table(lake, table->schema_name, table->name, err);
+    pthread_mutex_unlock(&lake->mutex);
     if (status == STATUS_OK) {
         /* Its unpublished files go first, since nothing would know of them after a crash. */
         publisher_suspend(lake->publisher, table->id);
-        status = catalog_drop_table(lake->catalog, table->id, err);
-        if (status == STATUS_OK)
-            remove_table(lake, index);
-        else
-            publisher_resume(lake->publisher, table->id);
+        lake->dropping = table->id;
+        status = follow_change(lake, catalog_drop_table(lake->catalog, table->id, err), err);
+        lake->dropping = 0;
+        publisher_resume(lake->publisher, table->id); /* if it is still there */
     }
     pthread_mutex_unlock(&lake->changing);
     return status;
@@ -262,21 +355,33 @@ static enum status make_names(struct lake *lake, const char *id, const char *nam
     return status;
 }
 
-static enum status open_log(struct lake *lake, struct log_position saved, struct error *err) {
-    size_t count;
-    const struct catalog_stream *streams = catalog_streams(lake->catalog, &count);
-    struct log_progress *progress = calloc(count + 1, sizeof *progress);
+static enum status open_log(struct lake *lake, const struct catalog_listing *listing,
+                            struct log_position saved, struct error *err) {
+    struct log_progress *progress =
+        calloc(listing->count + listing->gone_count + 1, sizeof *progress);
     if (!progress)
         return error_no_memory(err);
     enum status status = STATUS_OK;
-    for (size_t i = 0; status == STATUS_OK && i < count; i++) {
-        progress[i] = streams[i].progress;
-        status = add_table(lake, streams[i].table, progress[i], err);
+    for (size_t i = 0; status == STATUS_OK && i < listing->count; i++) {
+        progress[i] = listing->streams[i].progress;
+        status = add_table(lake, listing->streams[i].table, progress[i], err);
     }
-    struct log_options options = {saved, progress, count, publisher_log_changed, lake->publisher};
+    struct log_progress *gone = progress + listing->count;
+    memcpy(gone, listing->gone, listing->gone_count * sizeof *gone);
+    struct log_options options = {.published = saved,
+                                  .tables = progress,
+                                  .table_count = listing->count,
+                                  .changed = publisher_log_changed,
+                                  .context = lake->publisher,
+                                  .gone = gone,
+                                  .gone_count = listing->gone_count};
     if (status == STATUS_OK)
         status = log_open(lake->service->shared.config.logs, lake->log_folder, &options, &lake->log,
                           err);
+    for (size_t i = 0; status == STATUS_OK && i < listing->gone_count; i++)
+        if (gone[i].next_offset > listing->gone[i].next_offset)
+            report_discarded(lake, "", gone[i].table,
+                             gone[i].next_offset - listing->gone[i].next_offset);
     free(progress);
     return status;
 }
@@ -305,9 +410,15 @@ static enum status recover(struct lake *lake, struct error *err) {
                                        clock_now() - config->idempotency_age, &saved, err);
     if (status == STATUS_OK)
         status = publisher_create(shared, lake->id, lake->name, lake->catalog, lake->receipts,
+                                  (struct publisher_listener){follow_or_warn, lake},
                                   &lake->publisher, err);
+    struct catalog_listing listing = {0};
     if (status == STATUS_OK)
-        status = open_log(lake, saved, err);
+        status = catalog_list(lake->catalog, 0, &listing, err);
+    if (status == STATUS_OK)
+        status = open_log(lake, &listing, saved, err);
+    lake->followed = listing.number;
+    catalog_listing_free(&listing);
     if (status == STATUS_OK)
         status = replay_notes(lake, saved, err);
     if (status != STATUS_OK)
@@ -329,6 +440,7 @@ enum status lake_open(struct lake_service *service, const char *id, const char *
         return error_no_memory(err);
     *lake = (struct lake){.service = service, .streaming = streaming, .references = 1};
     pthread_mutex_init(&lake->changing, NULL);
+    pthread_mutex_init(&lake->following, NULL);
     pthread_mutex_init(&lake->mutex, NULL);
     enum status status = check_id(id, err);
     if (status == STATUS_OK)
@@ -383,6 +495,7 @@ static void close_lake(struct task *task) {
         lake_table_release(lake->tables[i]);
     free(lake->tables);
     pthread_mutex_destroy(&lake->mutex);
+    pthread_mutex_destroy(&lake->following);
     pthread_mutex_destroy(&lake->changing);
     arena_free(&lake->arena);
     free(lake);

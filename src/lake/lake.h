@@ -74,6 +74,10 @@ void lake_table_release(struct lake_table *table);
 MUST_CHECK enum status lake_find_table(struct lake *lake, const char *schema_name, const char *name,
                                        struct lake_table **out, struct error *err);
 
+/* For whoever finds a stream's table missing from the lake: if it was dropped outside Weir, the
+ * stream soon goes too. Does not block. */
+void lake_look_again(struct lake *lake);
+
 /* Rises whenever the set of tables changes. Does not block. */
 uint64_t lake_version(const struct lake *lake);
 

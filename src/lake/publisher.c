@@ -40,6 +40,7 @@ struct flush {
     uint64_t commit; /* it waits for this one or a later to succeed */
     struct need *needs;
     size_t need_count;
+    struct error loss; /* becomes the outcome, once the other streams are published */
     struct error outcome;
 };
 
@@ -47,6 +48,7 @@ struct publisher {
     struct stream_context context; /* whose mutex guards the rest */
     struct catalog *catalog;
     struct receipts *receipts;
+    struct publisher_listener listener;
     struct stream **streams;
     size_t stream_count;
     struct flush *flushes;
@@ -164,6 +166,8 @@ static void run_commit(struct task *task) {
 
     if (status == STATUS_OK)
         status = publish(p, &c, saved, &err);
+    /* Before any flush is answered, so that its caller finds the streams as the commit did. */
+    p->listener.lake_read(p->listener.context);
 
     pthread_mutex_lock(&p->context.mutex);
     for (size_t i = 0; i < c.count; i++)
@@ -262,7 +266,7 @@ static void take_up_flush(struct publisher *p, struct flush *flush) {
     for (size_t i = 0; i < p->stream_count; i++) {
         struct stream *s = p->streams[i];
         s->retry_at = 0;
-        if (s->target > s->published.next_offset)
+        if (!s->removed && s->target > s->published.next_offset)
             flush->needs[flush->need_count++] = (struct need){s, s->target};
     }
     p->failed.retry_at = 0;
@@ -329,7 +333,9 @@ static bool judge_flush(const struct publisher *p, const struct pass *pass, stru
         else
             waiting = true;
     }
-    if (!waiting && failed)
+    if (!waiting && flush->loss.status != STATUS_OK)
+        flush->outcome = flush->loss;
+    else if (!waiting && failed)
         error_format(&flush->outcome, failed->last_error.status, "cannot publish table \"%s\": %s",
                      failed->table->name, failed->last_error.message);
     if (!waiting || p->failed.count == 0 || p->failed.round < flush->round)
@@ -376,12 +382,27 @@ static void advance_streams(struct publisher *p, struct pass *pass) {
     }
 }
 
+static void destroy_removed_streams(struct publisher *p) {
+    size_t kept = 0;
+    for (size_t i = 0; i < p->stream_count; i++) {
+        struct stream *s = p->streams[i];
+        if (s->removed && stream_is_idle(s)) {
+            stream_destroy(s);
+            p->commit_wanted = true; /* the log frees its segments only at a checkpoint */
+        } else {
+            p->streams[kept++] = s;
+        }
+    }
+    p->stream_count = kept;
+}
+
 static void plan(struct alarm *alarm) {
     struct publisher *p = CONTAINER_OF(alarm, struct publisher, context.alarm);
     struct flush *answered = NULL;
     pthread_mutex_lock(&p->context.mutex);
     if (p->context.log && !p->stopped) {
         struct pass pass = {clock_steady(), clock_now(), log_end(p->context.log), NEVER};
+        destroy_removed_streams(p);
         if (round_is_over(p)) {
             /* Before the next round begins, or a run of flushes would put it off for ever. */
             plan_commit(p, &pass, true);
@@ -433,10 +454,13 @@ enum status publisher_report(struct publisher *p, struct lake_stream **out, size
     pthread_mutex_lock(&p->context.mutex);
     struct log_position end = log_end(p->context.log);
     struct lake_stream *report = calloc(p->stream_count + 1, sizeof *report);
+    size_t reported = 0;
     for (size_t i = 0; report && i < p->stream_count; i++) {
         const struct stream *s = p->streams[i];
+        if (s->removed)
+            continue;
         struct log_backlog backlog = backlog_of(s, end);
-        report[i] = (struct lake_stream){
+        report[reported++] = (struct lake_stream){
             .table = lake_table_retain(s->table),
             .acked_rows = backlog.durable.rows,
             .published_rows = backlog.published.rows,
@@ -446,7 +470,7 @@ enum status publisher_report(struct publisher *p, struct lake_stream **out, size
     }
     if (report) {
         *out = report;
-        *count = p->stream_count;
+        *count = reported;
     }
     pthread_mutex_unlock(&p->context.mutex);
     return report ? STATUS_OK : error_no_memory(err);
@@ -473,59 +497,79 @@ enum status publisher_add(struct publisher *p, struct lake_table *table,
     return error_no_memory(err);
 }
 
-/* The caller knows that it is there. */
-static struct stream **find_stream(const struct publisher *p, uint64_t table) {
-    struct stream **at = p->streams;
-    while ((*at)->table->id != table)
-        at++;
-    return at;
-}
-
-static void await_idle(struct publisher *p, const struct stream *s) {
-    while (!stream_is_idle(s))
-        pthread_cond_wait(&p->context.changed, &p->context.mutex);
+static struct stream *find_stream(const struct publisher *p, uint64_t table) {
+    for (size_t i = 0; i < p->stream_count; i++)
+        if (p->streams[i]->table->id == table && !p->streams[i]->removed)
+            return p->streams[i];
+    return NULL;
 }
 
 void publisher_suspend(struct publisher *p, uint64_t table) {
     pthread_mutex_lock(&p->context.mutex);
-    struct stream *s = *find_stream(p, table);
-    stream_suspend(s);
+    struct stream *s = find_stream(p, table);
+    if (s)
+        stream_suspend(s);
     wake(p);
-    await_idle(p, s);
+    while ((s = find_stream(p, table)) && !stream_is_idle(s))
+        pthread_cond_wait(&p->context.changed, &p->context.mutex);
     pthread_mutex_unlock(&p->context.mutex);
 }
 
 void publisher_resume(struct publisher *p, uint64_t table) {
     pthread_mutex_lock(&p->context.mutex);
-    (*find_stream(p, table))->suspended = false;
+    struct stream *s = find_stream(p, table);
+    if (s)
+        s->suspended = false;
     wake(p);
     pthread_mutex_unlock(&p->context.mutex);
 }
 
-void publisher_remove(struct publisher *p, uint64_t table) {
+static void forget_need(struct flush *flush, const struct stream *s, bool lost) {
+    for (struct need *need = flush->needs; need && need < flush->needs + flush->need_count;
+         need++) {
+        if (need->stream != s)
+            continue;
+        need->stream = NULL;
+        if (lost && s->published.next_offset < need->next_offset)
+            error_format(&flush->loss, STATUS_NO_TABLE,
+                         "table \"%s\" was dropped outside Weir, and its unpublished rows with it",
+                         s->table->name);
+    }
+}
+
+void publisher_remove(struct publisher *p, uint64_t table, bool lost) {
     pthread_mutex_lock(&p->context.mutex);
-    struct stream **at = find_stream(p, table), *s = *at;
-    p->stream_count--;
-    memmove(at, at + 1, (size_t)(p->streams + p->stream_count - at) * sizeof(struct stream *));
-    for (struct flush *flush = p->flushes; flush; flush = flush->next)
-        for (size_t i = 0; i < flush->need_count; i++)
-            if (flush->needs[i].stream == s)
-                flush->needs[i].stream = NULL;
-    p->commit_wanted = true; /* the log frees the dropped rows' segments only at a checkpoint */
+    struct stream *s = find_stream(p, table);
+    if (s) {
+        stream_suspend(s);
+        s->removed = true;
+        for (struct flush *flush = p->flushes; flush; flush = flush->next)
+            forget_need(flush, s, lost);
+    }
     wake(p);
     pthread_mutex_unlock(&p->context.mutex);
-    stream_destroy(s);
+}
+
+void publisher_look_again(struct publisher *p) {
+    pthread_mutex_lock(&p->context.mutex);
+    if (!p->stopped) {
+        p->commit_wanted = true;
+        wake(p);
+    }
+    pthread_mutex_unlock(&p->context.mutex);
 }
 
 enum status publisher_create(const struct publishing *shared, const char *lake_id,
                              const char *lake_name, struct catalog *catalog,
-                             struct receipts *receipts, struct publisher **out, struct error *err) {
+                             struct receipts *receipts, struct publisher_listener listener,
+                             struct publisher **out, struct error *err) {
     struct publisher *p = malloc(sizeof *p);
     if (!p)
         return error_no_memory(err);
     *p = (struct publisher){.context = {shared, lake_id, lake_name, .alarm = {plan}},
                             .catalog = catalog,
                             .receipts = receipts,
+                            .listener = listener,
                             .committer = {run_commit}};
     pthread_mutex_init(&p->context.mutex, NULL);
     pthread_cond_init(&p->context.changed, NULL);
@@ -551,7 +595,8 @@ void publisher_stop(struct publisher *p) {
     while (p->committing)
         pthread_cond_wait(&p->context.changed, &p->context.mutex);
     for (size_t i = 0; i < p->stream_count; i++)
-        await_idle(p, p->streams[i]);
+        while (!stream_is_idle(p->streams[i]))
+            pthread_cond_wait(&p->context.changed, &p->context.mutex);
     pthread_mutex_unlock(&p->context.mutex);
     scheduler_cancel(p->context.shared->scheduler, &p->context.alarm);
     for (struct flush *flush = flushes; flush; flush = flush->next)

@@ -6,10 +6,17 @@
 
 struct publisher;
 
+/* Called without any lock after each attempt to commit, which may have read the lake anew. */
+struct publisher_listener {
+    void (*lake_read)(void *context);
+    void *context;
+};
+
 /* Borrows everything. It does nothing until it is started. */
 MUST_CHECK enum status publisher_create(const struct publishing *shared, const char *lake_id,
                                         const char *lake_name, struct catalog *catalog,
-                                        struct receipts *receipts, struct publisher **out,
+                                        struct receipts *receipts,
+                                        struct publisher_listener listener, struct publisher **out,
                                         struct error *err);
 /* `saved` is the position in the lake's last checkpoint. */
 void publisher_start(struct publisher *publisher, struct log *log, struct log_position saved);
@@ -23,10 +30,13 @@ void publisher_log_changed(void *context);
 
 MUST_CHECK enum status publisher_add(struct publisher *publisher, struct lake_table *table,
                                      struct log_progress published, struct error *err);
-/* Blocks until the stream is still and has no unpublished file. Then resume or remove it. */
+/* Blocks until the stream, if there is one, is still and has no unpublished file. */
 void publisher_suspend(struct publisher *publisher, uint64_t table);
 void publisher_resume(struct publisher *publisher, uint64_t table);
-void publisher_remove(struct publisher *publisher, uint64_t table);
+/* Its unpublished files go soon after. With `lost`, flushes that wait for its rows fail. */
+void publisher_remove(struct publisher *publisher, uint64_t table, bool lost);
+/* Has the lake read soon, with retries until that succeeds. */
+void publisher_look_again(struct publisher *publisher);
 
 /* See lake_flush, lake_streams and lake_commit_phase. */
 void publisher_flush(struct publisher *publisher, struct completion done);

@@ -188,8 +188,10 @@ static enum status expand(struct engine_reader *reader, const struct engine_view
     struct hold *hold = NULL;
     if (find_hold(reading, view, &hold, err) || pin(hold, err))
         return error_status(err);
-    if (!engine_look_up(reading->connection, hidden, view->schema_name, view->name))
+    if (!engine_look_up(reading->connection, hidden, view->schema_name, view->name)) {
+        lake_look_again(hold->lake);
         return table_is_gone(view, err);
+    }
     if (hold->execution != execution) {
         hold->execution = execution;
         hold->end = log_end(lake_log(hold->lake));

@@ -91,6 +91,8 @@ static void announce(struct stream *s) {
 }
 
 static void rest(struct stream *s, const struct error *err) {
+    if (s->removed)
+        return;
     if (s->failures++ == 0 || strcmp(err->message, s->last_error.message) != 0)
         logging_warning("publish_failed", "cannot publish %s.%s.%s for now: %s",
                         s->context->lake_name, s->table->schema_name, s->table->name, err->message);

@@ -39,6 +39,7 @@ struct stream {
     uint64_t failed_round;
     int64_t retry_at; /* 0 unless it rests after a failure */
     bool suspended;
+    bool removed; /* it is suspended for good, and is destroyed once idle */
 
     /* The rest is private. */
     struct log_progress planned;

@@ -51,7 +51,7 @@ enum status log_open(struct log_service *service, const char *folder,
     for (size_t i = 0; !status && i < options->table_count; i++)
         status = index_add_table(&log->index, options->tables[i], err);
     if (!status)
-        status = recovery_run(log, err);
+        status = recovery_run(log, options, err);
     if (status) {
         log_free(log);
         return error_prefix(err, "opening the log");
@@ -93,11 +93,14 @@ enum status log_add_table(struct log *log, uint64_t table, struct error *err) {
     return status;
 }
 
-void log_drop_table(struct log *log, uint64_t table) {
+uint64_t log_drop_table(struct log *log, uint64_t table) {
     pthread_mutex_lock(&log->mutex);
+    const struct table *found = index_find(&log->index, table);
+    uint64_t unpublished = found ? found->assigned.rows - found->published.rows : 0;
     index_drop_table(&log->index, table);
     retention_release(log);
     pthread_mutex_unlock(&log->mutex);
+    return unpublished;
 }
 
 struct log_position log_end(struct log *log) {

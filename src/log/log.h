@@ -58,6 +58,10 @@ struct log_options {
     /* Called after commits became durable, and when the log wants space back. Must not block. */
     void (*changed)(void *context);
     void *context;
+    /* Tables that are gone. Recovery raises each one's `next_offset` past the rows that it finds of
+     * it, and forgets. */
+    struct log_progress *gone;
+    size_t gone_count;
 };
 
 struct log;
@@ -70,9 +74,10 @@ MUST_CHECK enum status log_open(struct log_service *service, const char *folder,
 void log_close(struct log *log);
 
 /* Tables take rows from log_add_table, or the opening, until log_drop_table, which frees their
- * rows. A commit that names any other table fails with STATUS_NO_TABLE. */
+ * rows and returns how many were unpublished. A commit that names any other table fails with
+ * STATUS_NO_TABLE. */
 MUST_CHECK enum status log_add_table(struct log *log, uint64_t table, struct error *err);
-void log_drop_table(struct log *log, uint64_t table);
+uint64_t log_drop_table(struct log *log, uint64_t table);
 
 /* The last durable commit. */
 struct log_position log_end(struct log *log);

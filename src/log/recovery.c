@@ -10,6 +10,7 @@
 
 struct recovery {
     struct log *log;
+    const struct log_options *options;
     struct buffer names;  /* in the folder */
     struct buffer claims; /* struct claim */
     struct window window, side_window;
@@ -35,6 +36,14 @@ static bool has_file(const struct recovery *recovery, enum file_kind kind, const
 static struct table *lacking(const struct log *log, uint64_t id, uint64_t next_offset) {
     struct table *table = index_find(&log->index, id);
     return table && next_offset > table->published.next_offset ? table : NULL;
+}
+
+static void note_if_gone(const struct recovery *recovery, uint64_t id, uint64_t next_offset) {
+    for (size_t i = 0; i < recovery->options->gone_count; i++) {
+        struct log_progress *gone = &recovery->options->gone[i];
+        if (gone->table == id)
+            gone->next_offset = MAX(gone->next_offset, next_offset);
+    }
 }
 
 static bool is_needed(const struct recovery *recovery, const struct segment *segment) {
@@ -83,8 +92,10 @@ static enum status open_needed(struct recovery *recovery, enum file_kind kind, u
 static enum status index_part(struct recovery *recovery, const struct origin *origin,
                               const struct part *part, struct error *err) {
     struct table *table = lacking(recovery->log, part->table, part->first_offset + part->rows);
-    if (!table)
+    if (!table) {
+        note_if_gone(recovery, part->table, part->first_offset + part->rows);
         return STATUS_OK;
+    }
     /* The lake may hold the first rows of the first part. */
     uint64_t next = table->assigned.next_offset;
     uint64_t overlap = next - MIN(next, part->first_offset);
@@ -220,6 +231,10 @@ static enum status read_segment(struct recovery *recovery, struct segment *segme
 
 static enum status read_segments(struct recovery *recovery, struct error *err) {
     struct log *log = recovery->log;
+    /* Only a claim tells of a gone table's rows in a segment that is not read. */
+    const struct claim *claims = (const struct claim *)recovery->claims.data;
+    for (size_t i = 0; i < recovery->claims.size / sizeof *claims; i++)
+        note_if_gone(recovery, claims[i].table, claims[i].next_offset);
     for (struct segment **link = &log->segments; *link;) {
         struct segment *segment = *link;
         if (is_needed(recovery, segment)) {
@@ -273,8 +288,8 @@ static enum status load(struct recovery *recovery, bool *fresh, struct error *er
     return *fresh ? STATUS_OK : status;
 }
 
-enum status recovery_run(struct log *log, struct error *err) {
-    struct recovery recovery = {.log = log};
+enum status recovery_run(struct log *log, const struct log_options *options, struct error *err) {
+    struct recovery recovery = {.log = log, .options = options};
     bool fresh = false;
     enum status status = load(&recovery, &fresh, err);
     if (!status)

@@ -96,7 +96,8 @@ void service_reclaim(struct log_service *service, uint64_t wanted);
 /* ---- recovery.c ---- */
 
 /* Fills in a log that has its tables and nothing else, and that no other thread knows yet. */
-MUST_CHECK enum status recovery_run(struct log *log, struct error *err);
+MUST_CHECK enum status recovery_run(struct log *log, const struct log_options *options,
+                                    struct error *err);
 
 /* ---- rotation.c; the caller holds `io`. ---- */
 

@@ -1,9 +1,15 @@
 """Values, names and outside changes that DuckLake's metadata could get wrong."""
 
+import contextlib
+import re
+
+import duckdb
 import numpy as np
 import psycopg
 import pyarrow as pa
 import pytest
+
+from harness import wait_until
 
 PLACEHOLDERS = ["{DATA_PATH}", "{SNAPSHOT_ID}", "a{METADATA_CATALOG}", "{{AUTHOR}z"]
 
@@ -91,3 +97,64 @@ def test_a_float_that_is_a_files_bound_is_found(server, catalog, kind):
             if not connection.execute(f"FROM t WHERE {name} = '{value}'::{kind}").fetchall()
         ]
     assert missed == []
+
+
+OUTSIDE_DROPS = ["DROP TABLE t", "CREATE OR REPLACE TABLE t AS SELECT 1 AS a"]
+
+
+def drop_outside(server, statement):
+    """Of two streams, `t` goes with one row published and three not. Returns the catalog."""
+    catalog = server.create_catalog()
+    server.sql("CREATE TABLE t (a INT); CREATE TABLE u (a INT); INSERT INTO t VALUES (0)", catalog)
+    server.sql("FLUSH", catalog)
+    server.sql("INSERT INTO t VALUES (1), (2), (3); INSERT INTO u VALUES (1)", catalog)
+    with server.lake(catalog, read_only=False) as lake:
+
+        def drop():
+            try:
+                return lake.execute(statement)
+            except duckdb.TransactionException:  # DuckLake gives up on a locked SQLite file
+                return None
+
+        wait_until(drop, "the outside writer's turn")
+    return catalog
+
+
+def discards(server):
+    return re.findall(r"(?i)error.*stream_dropped_outside.* (\d+) acknowledged rows", server.log())
+
+
+@pytest.mark.parametrize("statement", OUTSIDE_DROPS)
+def test_a_stream_dropped_outside_takes_no_more_rows(make_server, statement):
+    server = make_server()
+    catalog = drop_outside(server, statement)
+    with server.connect(catalog) as begun:
+        begun.execute("BEGIN; INSERT INTO t VALUES (4)")
+        with pytest.raises(psycopg.errors.UndefinedTable, match="dropped outside Weir"):
+            server.sql("FLUSH", catalog)
+        with pytest.raises(psycopg.errors.UndefinedTable):
+            begun.execute("COMMIT")
+    assert server.ingest(catalog, "t", pa.table({"a": [5]}), check=False).status_code == 404
+    assert discards(server) == ["3"]
+    assert server.sql("SELECT table_name, published_rows FROM weir_streams()", catalog) == [("u", 1)]
+    server.sql("FLUSH", catalog)
+    wait_until(lambda: not list(server.data_dir.rglob("t/weir-*-1-*.parquet")), "its file to go")
+    server.restart(kill=True)
+    assert server.sql("FROM u", catalog) == [(1,)]
+
+
+@pytest.mark.parametrize("statement", ["FROM t", "CREATE TABLE t (b INT)"])
+def test_an_outside_drop_is_noticed_by_a_statement_that_meets_it(make_server, statement):
+    server = make_server()
+    catalog = drop_outside(server, "DROP TABLE t")
+    with contextlib.suppress(psycopg.errors.UndefinedTable):
+        server.sql(statement, catalog)
+    assert wait_until(lambda: discards(server)) == ["3"]
+
+
+def test_a_start_reports_rows_dropped_outside_but_not_those_dropped_inside(make_server):
+    server = make_server()
+    server.sql("CREATE TABLE own (a INT); INSERT INTO own VALUES (1); DROP TABLE own")
+    drop_outside(server, "DROP TABLE t")
+    server.restart(kill=True)
+    assert discards(server) == ["3"]

@@ -20,6 +20,17 @@ static struct catalog *catalog;
 static struct lake_table *numbers;
 static struct metadata outside; /* a second attachment, in the same engine */
 
+/* The caller releases it. */
+static struct lake_table *create(const char *schema_name, const char *name,
+                                 const struct schema *columns) {
+    struct catalog_listing listing;
+    assert_succeeds(catalog_create_table(catalog, schema_name, name, columns, &err));
+    assert_succeeds(catalog_list(catalog, 0, &listing, &err));
+    struct lake_table *newest = lake_table_retain(listing.streams[listing.count - 1].table);
+    catalog_listing_free(&listing);
+    return newest;
+}
+
 static int set_up(void **state) {
     (void)state;
     logging_configure(LOGGING_ERROR, false);
@@ -35,7 +46,7 @@ static int set_up(void **state) {
 
     struct schema *columns = NULL;
     assert_succeeds(schema_create(&(struct field){"n", {TYPE_INT64}}, 1, &columns, &err));
-    assert_succeeds(catalog_create_table(catalog, "main", "numbers", columns, &numbers, &err));
+    numbers = create("main", "numbers", columns);
     schema_release(columns);
     return 0;
 }
@@ -194,9 +205,8 @@ static void definitions_come_back_from_the_lake(void **state) {
         {"at", {TYPE_TIMESTAMPTZ}, .default_sql = "now()"},
     };
     struct schema *columns = NULL;
-    struct lake_table *table = NULL;
     assert_succeeds(schema_create(fields, COUNT_OF(fields), &columns, &err));
-    assert_succeeds(catalog_create_table(catalog, "MAIN", "Defined", columns, &table, &err));
+    struct lake_table *table = create("MAIN", "Defined", columns);
     assert_string_equal(table->schema_name, "main");
     assert_int_equal(table->columns->count, COUNT_OF(fields));
     const struct field *got = table->columns->fields;
@@ -213,15 +223,13 @@ static void definitions_come_back_from_the_lake(void **state) {
     assert_answer(outside.connection, buffer_string(&sql), "-1.50,it's,false,true");
 
     struct error err;
-    struct lake_table *again = NULL;
     const char *progress_rows = "SELECT count(*) FROM %s._weir.progress";
-    assert_int_equal(catalog_create_table(catalog, "main", "defined", columns, &again, &err),
+    assert_int_equal(catalog_create_table(catalog, "main", "defined", columns, &err),
                      STATUS_EXISTS);
     assert_int_equal(number_from(progress_rows, outside.lake), 2);
     assert_int_equal(catalog_drop_table(catalog, table->id, &err), STATUS_OK);
     assert_int_equal(number_from(progress_rows, outside.lake), 1);
-    assert_int_equal(catalog_create_table(catalog, "main", "Defined", columns, &again, &err),
-                     STATUS_OK);
+    struct lake_table *again = create("main", "Defined", columns);
     assert_true(again->id > table->id);
     lake_table_release(again);
     lake_table_release(table);

@@ -1,4 +1,6 @@
 /* The publisher on a real log and a real DuckLake. */
+#include <errno.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -10,6 +12,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/fs_ops.h"
 #include "base/random.h"
 #include "support/lake_fixture.h"
 
@@ -225,6 +228,37 @@ static void a_restart_adopts_outside_changes_and_loses_no_row(void **state) {
     drop("lost");
 }
 
+static atomic_bool folder_syncs_fail;
+
+static int sync_folder_unless_told(struct fs *fs, const char *path) {
+    return folder_syncs_fail ? EIO : fs_system()->ops->sync_folder(fs, path);
+}
+
+/* Reading the lake back ends with a sync of its folder; SQLite's own commit is not affected. */
+static void a_table_whose_read_back_failed_appears_by_itself(void **state) {
+    (void)state;
+    struct fs_ops ops = *fs_system()->ops;
+    ops.sync_folder = sync_folder_unless_told;
+    struct fs faulty = {&ops};
+    f->config.fs = &faulty;
+    reopen();
+    struct batch *rows = lake_fixture_rows(f, NUMBERS(0));
+    struct error err;
+    folder_syncs_fail = true;
+    assert_int_equal(lake_create_table(f->lake, "main", "unsure", rows->schema, &err), STATUS_IO);
+    batch_release(rows);
+    uint64_t version = lake_version(f->lake);
+    folder_syncs_fail = false;
+    while (lake_version(f->lake) == version)
+        sched_yield();
+    lake_fixture_append(f, "unsure", NUMBERS(2));
+    flush();
+    assert_answer(f->outside, "SELECT count(*) FROM lake.unsure", "2");
+    lake_fixture_close(f);
+    f->config.fs = fs_system();
+    lake_fixture_open(f);
+}
+
 static void a_restart_removes_only_our_uncommitted_files(void **state) {
     (void)state;
     lake_fixture_table(f, "swept", NUMBERS(0));
@@ -337,6 +371,7 @@ int main(void) {
         cmocka_unit_test(a_file_that_the_lake_refuses_is_made_again),
         cmocka_unit_test(dropping_a_stream_removes_its_unpublished_files),
         cmocka_unit_test(a_restart_adopts_outside_changes_and_loses_no_row),
+        cmocka_unit_test(a_table_whose_read_back_failed_appears_by_itself),
         cmocka_unit_test(a_restart_removes_only_our_uncommitted_files),
         cmocka_unit_test(receipts_outlive_restarts_and_the_log),
         cmocka_unit_test(a_full_log_is_published_to_make_room),
