@@ -59,10 +59,7 @@ static void bind(duckdb_bind_info info) {
     struct engine_connection *connection = connection_of_client(registration->engine, client);
     struct error err;
     duckdb_bind_set_bind_data(info, connection, NULL);
-    if (!connection)
-        duckdb_bind_set_error(info, "this function cannot be called from here");
-    else if (function_declare(info, registration->schema->fields, registration->schema->count,
-                              &err))
+    if (function_declare(info, registration->schema->fields, registration->schema->count, &err))
         duckdb_bind_set_error(info, failure_remember(connection, &err));
 }
 
@@ -70,6 +67,10 @@ static void bind(duckdb_bind_info info) {
 static void start(duckdb_init_info info) {
     const struct registration *registration = duckdb_init_get_extra_info(info);
     struct engine_connection *connection = duckdb_init_get_bind_data(info);
+    if (!connection) { /* which is no obstacle to binding, for a view's columns */
+        duckdb_init_set_error(info, "this function cannot be called from here");
+        return;
+    }
     struct error err;
     struct feed *feed = calloc(1, sizeof *feed);
     if (feed)

@@ -29,7 +29,8 @@ struct engine_reader {
 /* Once for an engine. */
 MUST_CHECK enum status engine_add_streams(struct engine *engine, struct error *err);
 /* Appends the query of a CREATE VIEW. */
-void engine_write_view(struct buffer *sql, const struct engine_view *view);
+void engine_write_view(struct buffer *sql, const struct engine_view *view,
+                       const struct schema *columns);
 
 /* Borrows the reader; NULL removes it, ends any open result and closes the scans. */
 void engine_set_reader(struct engine_connection *connection, struct engine_reader *reader);

@@ -9,43 +9,82 @@
 #define EXPAND_FUNCTION ENGINE_HIDDEN_PREFIX "expand"
 
 static const duckdb_type argument_types[] = {DUCKDB_TYPE_BIGINT, DUCKDB_TYPE_BIGINT,
-                                             DUCKDB_TYPE_VARCHAR, DUCKDB_TYPE_VARCHAR};
+                                             DUCKDB_TYPE_VARCHAR, DUCKDB_TYPE_VARCHAR,
+                                             DUCKDB_TYPE_VARCHAR};
 
-void engine_write_view(struct buffer *sql, const struct engine_view *view) {
+enum {
+    OUTLINE_ARGUMENT = 4 /* those before it are the members of an engine_view */
+};
+
+#define UNREADABLE "streams cannot be read from here"
+
+/* A query with the view's columns, which fails if it is ever run. */
+static void write_outline(struct buffer *sql, const struct schema *columns) {
+    struct buffer outline = {0};
+    for (size_t i = 0; i < columns->count; i++) {
+        buffer_add_string(&outline, i ? ", NULL::" : "SELECT NULL::");
+        type_write_sql(&outline, &columns->fields[i].type);
+        buffer_add_string(&outline, " AS ");
+        quote_sql_name(&outline, columns->fields[i].name);
+    }
+    buffer_add_string(&outline, " WHERE system.main.error('" UNREADABLE "')");
+    quote_sql_string(sql, buffer_string(&outline));
+    sql->failed |= outline.failed;
+    buffer_free(&outline);
+}
+
+void engine_write_view(struct buffer *sql, const struct engine_view *view,
+                       const struct schema *columns) {
     buffer_printf(
         sql, "FROM system.main.query(system.main." EXPAND_FUNCTION "(%" PRIu64 ", %" PRIu64 ", ",
         view->catalog, view->table);
     quote_sql_string(sql, view->schema_name);
     buffer_add_string(sql, ", ");
     quote_sql_string(sql, view->name);
+    buffer_add_string(sql, ", ");
+    write_outline(sql, columns);
     buffer_add_string(sql, "))");
 }
 
-/* A constant argument as text in the connection's scratch memory; else NULL. */
-static const char *read_argument(struct engine_connection *connection, duckdb_bind_info info,
-                                 size_t index) {
+/* A constant argument as text in the arena; else NULL. */
+static const char *read_argument(duckdb_client_context client, struct arena *arena,
+                                 duckdb_bind_info info, size_t index) {
     duckdb_expression expression = duckdb_scalar_function_bind_get_argument(info, index);
     duckdb_value value = NULL;
     if (expression && duckdb_expression_is_foldable(expression)) {
-        duckdb_error_data failure = duckdb_expression_fold(connection->client, expression, &value);
+        duckdb_error_data failure = duckdb_expression_fold(client, expression, &value);
         duckdb_destroy_error_data(&failure);
     }
     char *text = value && !duckdb_is_null_value(value) ? duckdb_get_varchar(value) : NULL;
-    const char *kept = text ? arena_string(&connection->scratch, bytes_of_string(text)) : NULL;
+    const char *kept = text ? arena_string(arena, bytes_of_string(text)) : NULL;
     duckdb_free(text);
     duckdb_destroy_value(&value);
     duckdb_destroy_expression(&expression);
     return kept;
 }
 
+/* pragma_table_info and its like bind a view again as they run, on any of DuckDB's threads. Those
+ * must leave the connection alone, and want only the columns. */
+static enum status copy_outline(duckdb_bind_info info, struct buffer *sql, struct error *err) {
+    duckdb_client_context client = NULL;
+    struct arena arena = {0};
+    duckdb_scalar_function_get_client_context(info, &client);
+    const char *outline = read_argument(client, &arena, info, OUTLINE_ARGUMENT);
+    if (outline)
+        buffer_add(sql, outline, strlen(outline) + 1);
+    arena_free(&arena);
+    duckdb_destroy_client_context(&client);
+    return sql->size > 0 ? buffer_check(sql, err) : error_set(err, STATUS_UNSUPPORTED, UNREADABLE);
+}
+
 static enum status expand(struct engine_connection *connection, duckdb_bind_info info,
                           struct buffer *sql, struct error *err) {
     if (!connection || !connection->reader)
-        return error_set(err, STATUS_UNSUPPORTED, "streams cannot be read from here");
-    const char *arguments[COUNT_OF(argument_types)];
+        return copy_outline(info, sql, err);
+    const char *arguments[OUTLINE_ARGUMENT];
     arena_free(&connection->scratch);
     for (size_t i = 0; i < COUNT_OF(arguments); i++)
-        if (!(arguments[i] = read_argument(connection, info, i)))
+        if (!(arguments[i] = read_argument(connection->client, &connection->scratch, info, i)))
             return error_set(err, STATUS_INVALID, "a stream must be named by constants");
     struct engine_view view = {.catalog = strtoull(arguments[0], NULL, 10),
                                .table = strtoull(arguments[1], NULL, 10),
@@ -62,8 +101,8 @@ static void *copy_text(void *text) {
     return strdup(text);
 }
 
-/* The work is done here because binding, unlike evaluating, is on the connection's thread.
- */
+/* The work is done here because binding, unlike evaluating, is on the connection's thread
+ * whenever the rows are wanted. */
 static void bind(duckdb_bind_info info) {
     duckdb_client_context client = NULL;
     duckdb_scalar_function_get_client_context(info, &client);

@@ -12,8 +12,3 @@ enum {
 void mounts_hidden_name(uint64_t number, char out[HIDDEN_NAME_SIZE]);
 /* For the caller to release; NULL once it is unmounted. Does not wait for an update. */
 struct lake *mounts_find(struct mounts *mounts, uint64_t number);
-
-/* Appends a SELECT that has the table's columns, touches no lake, and must never run. */
-MUST_CHECK enum status reading_describe(struct engine_connection *connection,
-                                        const struct lake_table *table, struct buffer *sql,
-                                        struct error *err);

@@ -124,20 +124,6 @@ static enum status drop_view(struct mounts *mounts, const struct mount *mount,
     return run(mounts, &sql, err);
 }
 
-/* Creating a view binds it, and for that its columns are enough. */
-struct describer {
-    struct engine_reader reader;
-    struct engine_connection *connection;
-    const struct lake_table *table;
-};
-
-static enum status describe(struct engine_reader *reader, const struct engine_view *view,
-                            uint64_t execution, struct buffer *sql, struct error *err) {
-    (void)view, (void)execution;
-    const struct describer *describer = CONTAINER_OF(reader, struct describer, reader);
-    return reading_describe(describer->connection, describer->table, sql, err);
-}
-
 static enum status create_view(struct mounts *mounts, const struct mount *mount,
                                const struct lake_table *table, struct error *err) {
     struct buffer sql = {0};
@@ -146,15 +132,13 @@ static enum status create_view(struct mounts *mounts, const struct mount *mount,
     buffer_add_string(&sql, "; CREATE OR REPLACE VIEW ");
     write_view_name(&sql, mount, table);
     buffer_add_string(&sql, " AS ");
-    engine_write_view(&sql, &(struct engine_view){.catalog = mount->number,
-                                                  .table = table->id,
-                                                  .schema_name = table->schema_name,
-                                                  .name = table->name});
-    struct describer describer = {{describe}, mounts->connection, table};
-    engine_set_reader(mounts->connection, &describer.reader);
-    enum status status = run(mounts, &sql, err);
-    engine_set_reader(mounts->connection, NULL);
-    return status;
+    engine_write_view(&sql,
+                      &(struct engine_view){.catalog = mount->number,
+                                            .table = table->id,
+                                            .schema_name = table->schema_name,
+                                            .name = table->name},
+                      table->columns);
+    return run(mounts, &sql, err);
 }
 
 static int compare_ids(const void *a, const void *b) {

@@ -120,8 +120,9 @@ static void write_published(struct buffer *sql, const char *marker, const char *
     quote_sql_name(sql, table->name);
 }
 
-enum status reading_describe(struct engine_connection *connection, const struct lake_table *table,
-                             struct buffer *sql, struct error *err) {
+/* Appends a SELECT that has the table's columns, touches no lake, and must never run. */
+static enum status describe(struct engine_connection *connection, const struct lake_table *table,
+                            struct buffer *sql, struct error *err) {
     write_select(sql, "", table);
     return engine_write_scan(connection, sql, table->columns, NULL, err);
 }
@@ -172,7 +173,7 @@ static enum status expand_columns(struct reading *reading, const struct engine_v
     struct lake_table *table = NULL;
     enum status status = lake ? find_table(lake, view, &table, err) : catalog_is_gone(view, err);
     if (!status)
-        status = reading_describe(reading->connection, table, sql, err);
+        status = describe(reading->connection, table, sql, err);
     lake_table_release(table);
     lake_release(lake);
     return status;
