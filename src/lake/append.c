@@ -1,5 +1,6 @@
 #include "lake/append.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -71,6 +72,37 @@ static enum status start_write(struct append *append, struct error *err) {
     return log_write_begin(lake_log(append->lake), &append->write, err);
 }
 
+/* Of all the lists and maps in elements [start, end), at any depth. */
+static uint64_t count_elements(const struct array *array, size_t start, size_t end) {
+    uint64_t count = 0;
+    if (type_layout(array->type->id) == LAYOUT_LIST) {
+        start = (size_t)array->offsets[start];
+        end = (size_t)array->offsets[end];
+        count = end - start;
+    }
+    for (size_t i = 0; i < array->type->child_count; i++)
+        count += count_elements(&array->children[i], start, end);
+    return count;
+}
+
+/* A row that no Parquet page can hold would block its stream for good. */
+static enum status check_encodable(const struct batch *batch, uint64_t rows_before,
+                                   struct error *err) {
+    for (size_t i = 0; i < batch->schema->count; i++) {
+        const struct array *column = &batch->columns[i];
+        if (count_elements(column, 0, batch->rows) <= APPEND_MAX_ELEMENTS)
+            continue;
+        for (size_t row = 0; row < batch->rows; row++)
+            if (count_elements(column, row, row + 1) > APPEND_MAX_ELEMENTS)
+                return error_set(err, STATUS_TOO_LARGE,
+                                 "row %" PRIu64
+                                 ", column \"%s\": a value holds at most %d list and map elements",
+                                 rows_before + row + 1, batch->schema->fields[i].name,
+                                 APPEND_MAX_ELEMENTS);
+    }
+    return STATUS_OK;
+}
+
 enum status append_add(struct append *append, struct lake_table *table, struct batch *batch,
                        uint64_t rows_before, const struct defaults *defaults, struct error *err) {
     if (append->repeat)
@@ -80,6 +112,8 @@ enum status append_add(struct append *append, struct lake_table *table, struct b
     struct batch *conformed = NULL;
     enum status status =
         conform_batch(batch, table->columns, rows_before, defaults, &conformed, err);
+    if (status == STATUS_OK)
+        status = check_encodable(conformed, rows_before, err);
     if (status == STATUS_OK)
         status = start_write(append, err);
     if (status == STATUS_OK)

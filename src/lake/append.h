@@ -21,6 +21,12 @@ struct append_digest {
     uint8_t bytes[16];
 };
 
+enum {
+    /* In one value, at all depths together. A Parquet page, which holds whole rows, has room for
+     * this many of the widest type, or beside the most text that the log takes in a batch. */
+    APPEND_MAX_ELEMENTS = 100 * 1000 * 1000
+};
+
 struct append;
 
 /* Retains the lake. `key` may be NULL. Does not block. */

@@ -136,7 +136,9 @@ def test_a_stream_dropped_outside_takes_no_more_rows(make_server, statement):
             begun.execute("COMMIT")
     assert server.ingest(catalog, "t", pa.table({"a": [5]}), check=False).status_code == 404
     assert discards(server) == ["3"]
-    assert server.sql("SELECT table_name, published_rows FROM weir_streams()", catalog) == [("u", 1)]
+    assert server.sql("SELECT table_name, published_rows FROM weir_streams()", catalog) == [
+        ("u", 1)
+    ]
     server.sql("FLUSH", catalog)
     wait_until(lambda: not list(server.data_dir.rglob("t/weir-*-1-*.parquet")), "its file to go")
     server.restart(kill=True)
@@ -158,3 +160,25 @@ def test_a_start_reports_rows_dropped_outside_but_not_those_dropped_inside(make_
     drop_outside(server, "DROP TABLE t")
     server.restart(kill=True)
     assert discards(server) == ["3"]
+
+
+def test_columns_are_listed_from_whichever_thread_duckdb_binds_on(server, catalog):
+    columns = """n DECIMAL(9, 2), "it's" STRUCT("a b" JSON[], m MAP(UUID, TIMESTAMPTZ))"""
+    with server.connect(catalog) as connection:
+        connection.execute(f"CREATE TABLE t ({columns}); CREATE TEMP TABLE same ({columns})")
+        connection.execute("CREATE TEMP VIEW v AS SELECT t.* FROM t, weir_streams()")
+        listing = "SELECT name, type FROM pragma_table_info('{}')".format
+        expected = connection.execute(listing("same")).fetchall()
+        query = " UNION ALL ".join(map(listing, "tv" * 8))
+        for _ in range(20):
+            assert connection.execute(query).fetchall() == expected * 16
+
+
+def test_a_value_too_long_for_a_parquet_page_is_refused(server, catalog):
+    server.sql("CREATE TABLE t (v STRUCT(bits BOOLEAN[]))", catalog)
+    bits = pa.ListArray.from_arrays([0, 1, 100_000_002], pa.repeat(True, 100_000_002))
+    rows = pa.table({"v": pa.StructArray.from_arrays([bits], ["bits"])})
+    response = server.ingest(catalog, "t", rows, check=False)
+    assert response.status_code == 413
+    assert "row 2" in response.text and "at most 100000000 list" in response.text
+    assert server.sql("FROM t", catalog) == []
