@@ -9,10 +9,6 @@
  * next_offset. Of several rows for one table the greatest counts; with none it is 0. */
 #define LAKE_PROGRESS_TABLE LAKE_SYSTEM_SCHEMA ".progress"
 
-/* Once in each engine, before it is confined: a parallel scan of SQLite reads outside the
- * transaction and miscounts. GLOBAL, because DuckLake reads through connections of its own. */
-#define ATTACH_SETTINGS_SQL "SET GLOBAL sqlite_disable_multithreaded_scans = true"
-
 enum attach_mode {
     ATTACH_READ_ONLY,
     ATTACH_READ_WRITE,

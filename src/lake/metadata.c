@@ -12,11 +12,8 @@ METRIC(rebuilds, METRIC_COUNTER, "weir_publish_engine_rebuilds_total",
        "Times that the publisher's engine was replaced after a fatal error.");
 
 /* Without retries a commit succeeds only straight after the snapshot that its transaction read,
- * which makes every commit a compare-and-set. And a missing name must not make DuckDB search every
- * other catalog for a likely one. */
-#define PUBLISHER_SETTINGS_SQL                                        \
-    ATTACH_SETTINGS_SQL "; SET GLOBAL ducklake_max_retry_count = 0; " \
-                        "SET GLOBAL catalog_error_max_schemas = 0"
+ * which makes every commit a compare-and-set. */
+#define PUBLISHER_SETTINGS_SQL "SET GLOBAL ducklake_max_retry_count = 0"
 
 /* DuckLake keeps the memory of each transaction that failed to commit until it is detached. */
 enum {
