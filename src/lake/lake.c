@@ -30,7 +30,7 @@ struct lake_service {
 
 struct lake {
     struct lake_service *service;
-    const char *id, *name, *folder, *metadata_path, *data_path, *log_folder;
+    const char *id, *name, *prefix, *folder, *metadata_path, *data_path, *log_folder;
     struct arena arena;
     bool streaming;
     atomic_uint references;
@@ -314,6 +314,16 @@ void lake_flush(struct lake *lake, struct completion done) {
         completion_run(done, NULL);
 }
 
+/* ---- A plain catalog's files. ---- */
+
+enum status lake_mark_files(struct lake *lake, struct buffer *mark, struct error *err) {
+    return store_mark(lake->service->shared.config.store, lake->prefix, mark, err);
+}
+
+enum status lake_sync_files(struct lake *lake, struct bytes mark, struct error *err) {
+    return store_sync_since(lake->service->shared.config.store, lake->prefix, mark, err);
+}
+
 /* ---- Opening and closing. ---- */
 
 /* An id becomes part of paths that get removed. */
@@ -346,9 +356,9 @@ static enum status make_names(struct lake *lake, const char *id, const char *nam
     buffer_printf(&text, "sqlite:%s/%s/metadata.sqlite", config->folder, id);
     lake->metadata_path = keep(lake, &text);
     buffer_printf(&text, "%s/", id);
-    const char *prefix = keep(lake, &text);
-    if (prefix)
-        store_locate(config->store, prefix, &text);
+    lake->prefix = keep(lake, &text);
+    if (lake->prefix)
+        store_locate(config->store, lake->prefix, &text);
     lake->data_path = keep(lake, &text);
     enum status status = buffer_check(&text, err);
     buffer_free(&text);
@@ -520,14 +530,11 @@ void lake_defer(struct lake *lake, struct task *task) {
 enum status lake_erase(struct lake_service *service, const char *id, struct error *err) {
     const struct lake_config *config = &service->shared.config;
     struct lake names = {.service = service};
-    char prefix[UUID_TEXT_SIZE + 1] = {[UUID_TEXT_SIZE - 1] = '/'};
     enum status status = check_id(id, err);
     if (status == STATUS_OK)
         status = make_names(&names, id, "", err);
-    if (status == STATUS_OK) {
-        memcpy(prefix, id, UUID_TEXT_SIZE - 1);
-        status = store_remove(config->store, prefix, err);
-    }
+    if (status == STATUS_OK)
+        status = store_remove(config->store, names.prefix, err);
     if (status == STATUS_OK)
         status = fs_remove(config->fs, names.folder, err);
     if (status == STATUS_OK)

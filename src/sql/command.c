@@ -326,6 +326,37 @@ static void parse_statement(struct parser *p, struct command *c) {
     parser_fail_expecting(p, "a statement");
 }
 
+/* Finds ducklake_<function>('catalog', ...) and [catalog.]<function>(...). */
+static void find_maintenance(struct parser *p, struct command *c) {
+    struct bytes rest = c->text;
+    struct token before[2] = {0};
+    for (struct token token; (token = token_next(&rest)).kind != TOKEN_END;
+         before[0] = before[1], before[1] = token) {
+        struct token function = token;
+        if (token.kind == TOKEN_QUOTED_NAME)
+            function =
+                (struct token){TOKEN_WORD, bytes_of(token.text.data + 1, token.text.size - 2)};
+        bool takes_name =
+            TOKEN_IS_ANY(function, "ducklake_flush_inlined_data", "ducklake_merge_adjacent_files",
+                         "ducklake_rewrite_data_files");
+        struct bytes call = rest;
+        if ((!takes_name && !TOKEN_IS_ANY(function, "flush_inlined_data", "merge_adjacent_files",
+                                          "rewrite_data_files")) ||
+            !token_is(token_next(&call), "("))
+            continue;
+        struct token catalog = takes_name ? token_next(&call) : before[0];
+        if (c->maintained || (takes_name && catalog.kind != TOKEN_STRING))
+            parser_fail(
+                p, STATUS_UNSUPPORTED,
+                "%.*s must be a statement's only maintenance, with its database named by a string",
+                BYTES_ARG(token.text));
+        struct buffer name = {0};
+        if (takes_name || token_is(before[1], "."))
+            token_decode(catalog, &name);
+        c->maintained = parser_keep(p, &name);
+    }
+}
+
 /* One pass for what holds of any statement. Leaves `text` without comments or semicolons around. */
 static enum status survey(struct bytes sql, struct command *c, struct error *err) {
     const uint8_t *end = NULL;
@@ -365,6 +396,8 @@ enum status command_parse(struct bytes sql, struct arena *arena, struct command 
     if (status == STATUS_OK && command.text.size > 0) {
         struct parser p = parser_of(command.text, arena, err);
         parse_statement(&p, &command);
+        if (command.kind == COMMAND_QUERY)
+            find_maintenance(&p, &command);
         status = p.status;
     }
     if (status == STATUS_OK)

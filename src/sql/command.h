@@ -54,6 +54,9 @@ struct command {
     bool if_exists;             /* or IF NOT EXISTS, whichever applies */
     const char *stream_refusal; /* what a streaming catalog cannot do of it, or NULL */
 
+    /* A query that has DuckLake rewrite files: the catalog's name, "" for the current one. */
+    const char *maintained;
+
     struct name_list columns; /* INSERT, COPY: empty for all */
     /* CREATE TABLE: the definitions in their brackets. INSERT: the rows after VALUES, or a query.
      * COPY out: a query. */

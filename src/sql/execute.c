@@ -12,8 +12,21 @@ static enum status run_nothing(struct call *call, struct error *err) {
     return STATUS_OK;
 }
 
+/* DuckLake's maintenance moves acknowledged rows to new files, so it commits as a write does. */
+static enum status join_maintained(struct call *call, struct error *err) {
+    struct session *session = call->session;
+    const char *name = call->command->maintained;
+    enum status status = *name ? catalogs_find(session->service->catalogs, &session->user, name,
+                                               &call->route.lake, err)
+                               : session_current_lake(session, &call->route.lake, err);
+    if (status == STATUS_OK && !route_is_stream(&call->route))
+        status = transaction_join_engine(session, call->route.lake, err);
+    return status;
+}
+
 static enum status run_query(struct call *call, struct error *err) {
-    return query_execute(call, call->command->text, err);
+    enum status status = call->command->maintained ? join_maintained(call, err) : STATUS_OK;
+    return status == STATUS_OK ? query_execute(call, call->command->text, err) : status;
 }
 
 /* ---- Transactions. ---- */
@@ -118,12 +131,12 @@ static void warn_if_in_transaction(struct call *call) {
 
 static enum status write_in_engine(struct call *call, struct error *err) {
     struct session *session = call->session;
-    bool explicit = session->transaction.state == TRANSACTION_OPEN;
-    bool joins = call->route.lake && (explicit || !call->command->defines);
     enum status status =
-        joins ? transaction_join_engine(session, call->route.lake, err) : STATUS_OK;
+        call->route.lake ? transaction_join_engine(session, call->route.lake, err) : STATUS_OK;
     if (status == STATUS_OK)
         status = run_query(call, err);
+    if (status == STATUS_OK && call->route.lake && call->command->defines)
+        status = transaction_commit_implicit(session, err);
     session->has_temporary |= !call->route.lake;
     if (!session->transaction.in_engine)
         warn_if_in_transaction(call);

@@ -16,7 +16,8 @@ struct transaction {
     bool read_only;
     bool commit_due; /* COMMIT has run, and waits for session_settle */
     struct append *append;
-    struct lake *in_engine; /* the plain one */
+    struct lake *in_engine;     /* the plain one */
+    struct buffer files_before; /* its lake_mark_files */
 };
 
 struct session {

@@ -33,9 +33,13 @@ enum status transaction_join_engine(struct session *session, struct lake *lake, 
         return STATUS_OK;
     enum status status = session_claim_engine(session, err);
     if (status == STATUS_OK)
+        status = lake_mark_files(lake, &t->files_before, err);
+    if (status == STATUS_OK)
         status = engine_run(session->link->connection, "BEGIN", err);
     if (status == STATUS_OK)
         t->in_engine = lake_retain(lake);
+    else
+        buffer_free(&t->files_before);
     return status;
 }
 
@@ -50,6 +54,7 @@ static enum status end_in_engine(struct session *session, const char *sql, struc
     }
     lake_release(session->transaction.in_engine);
     session->transaction.in_engine = NULL;
+    buffer_free(&session->transaction.files_before);
     if (session->cancelled)
         engine_interrupt(connection);
     return status;
@@ -57,15 +62,19 @@ static enum status end_in_engine(struct session *session, const char *sql, struc
 
 /* DuckDB would commit to a dropped catalog's files, which it still has open. */
 static enum status commit_in_engine(struct session *session, struct error *err) {
-    const struct lake *written = session->transaction.in_engine;
+    struct lake *written = session->transaction.in_engine;
     struct lake *found = NULL;
     bool exists = catalogs_find(session->service->catalogs, &session->user, lake_name(written),
                                 &found, err) == STATUS_OK &&
                   found == written;
     lake_release(found);
-    if (exists)
+    if (!exists)
+        error_format(err, STATUS_NO_CATALOG, "database \"%s\" has been dropped",
+                     lake_name(written));
+    /* DuckLake writes its files as statements run, and at COMMIT only the metadata. */
+    else if (lake_sync_files(written, buffer_bytes(&session->transaction.files_before), err) ==
+             STATUS_OK)
         return end_in_engine(session, "COMMIT", err);
-    error_format(err, STATUS_NO_CATALOG, "database \"%s\" has been dropped", lake_name(written));
     struct error ignored;
     (void)end_in_engine(session, "ROLLBACK", &ignored);
     return err->status;

@@ -14,6 +14,10 @@ struct store_backend {
     void (*upload_destroy)(struct store_upload *upload);
     enum status (*list)(struct store *store, const char *prefix, struct buffer *keys,
                         struct error *err);
+    enum status (*mark)(struct store *store, const char *prefix, struct buffer *mark,
+                        struct error *err);
+    enum status (*sync_since)(struct store *store, const char *prefix, struct bytes mark,
+                              struct error *err);
     enum status (*remove)(struct store *store, const char *key, struct error *err);
     enum status (*abandon_uploads)(struct store *store, const char *prefix, struct error *err);
 };

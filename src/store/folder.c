@@ -181,9 +181,15 @@ static bool is_partial(const char *name) {
     return name[0] == '.' && strcmp(strrchr(name, '.'), PARTIAL_SUFFIX) == 0;
 }
 
+enum sought {
+    SOUGHT_OBJECTS,
+    SOUGHT_PARTIALS,
+    SOUGHT_ALL_FILES /* DuckLake names a partition's folder after a column, dot or no dot */
+};
+
 struct search {
     struct fs *fs;
-    bool for_partial;   /* rather than for objects */
+    enum sought sought;
     struct buffer path; /* where it has got to */
     size_t key_at;      /* in the path */
     struct buffer *keys;
@@ -205,8 +211,11 @@ static enum status search_path(struct search *search, bool wanted, struct error 
         const char *name = read_string(&r);
         path->size = folder_size;
         buffer_printf(path, "/%s", name);
-        if (name[0] != '.' || is_partial(name))
-            status = search_path(search, is_partial(name) == search->for_partial, err);
+        if (search->sought == SOUGHT_ALL_FILES)
+            status = search_path(search, true, err);
+        else if (name[0] != '.' || is_partial(name))
+            status =
+                search_path(search, is_partial(name) == (search->sought == SOUGHT_PARTIALS), err);
     }
     buffer_free(&names);
     return status;
@@ -219,9 +228,9 @@ static void locate_plainly(const struct store *store, const char *key, struct bu
         out->size--;
 }
 
-static enum status find_under(struct store *store, const char *prefix, bool for_partial,
+static enum status find_under(struct store *store, const char *prefix, enum sought sought,
                               struct buffer *keys, struct error *err) {
-    struct search search = {folder_of(store)->fs, for_partial, .keys = keys};
+    struct search search = {folder_of(store)->fs, sought, .keys = keys};
     locate_plainly(store, prefix, &search.path);
     search.key_at = search.path.size + 1 - strlen(prefix);
     enum status status = search_path(&search, false, err);
@@ -231,7 +240,72 @@ static enum status find_under(struct store *store, const char *prefix, bool for_
 
 static enum status folder_list(struct store *store, const char *prefix, struct buffer *keys,
                                struct error *err) {
-    return find_under(store, prefix, false, keys, err);
+    return find_under(store, prefix, SOUGHT_OBJECTS, keys, err);
+}
+
+static enum status folder_mark(struct store *store, const char *prefix, struct buffer *mark,
+                               struct error *err) {
+    return find_under(store, prefix, SOUGHT_ALL_FILES, mark, err);
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* The file, and each folder down to it that is not also above `previous`, a key just synced. */
+static enum status sync_key(struct store *store, const char *key, const char *previous,
+                            struct error *err) {
+    struct fs *fs = folder_of(store)->fs;
+    struct buffer located = {0};
+    struct file *file = NULL;
+    folder_locate(store, key, &located);
+    const char *path = buffer_string(&located);
+    enum status status = buffer_check(&located, err);
+    if (!status)
+        status = file_open(fs, path, FILE_READ, &file, err);
+    if (!status)
+        status = file_sync(file, err);
+    file_close(file);
+    size_t key_at = located.size - strlen(key);
+    for (size_t end = located.size; !status && end-- >= key_at;) {
+        if (path[end] != '/')
+            continue;
+        if (previous && strncmp(key, previous, end + 1 - key_at) == 0)
+            break;
+        located.data[end] = '\0';
+        status = fs_sync_folder(fs, end > 0 ? path : "/", err);
+    }
+    buffer_free(&located);
+    return status;
+}
+
+static enum status folder_sync_since(struct store *store, const char *prefix, struct bytes mark,
+                                     struct error *err) {
+    struct buffer known = {0}, keys = {0};
+    for (struct reader r = reader_of(mark); r.left > 0;) {
+        const char *key = read_string(&r);
+        buffer_add(&known, (const void *)&key, sizeof key);
+    }
+    size_t count = known.size / sizeof(const char *);
+    enum status status = buffer_check(&known, err);
+    if (!status && count > 0)
+        qsort(known.data, count, sizeof(const char *), compare_keys);
+    if (!status)
+        status = folder_mark(store, prefix, &keys, err);
+    const char *previous = NULL;
+    for (struct reader r = reader_of(buffer_bytes(&keys)); !status && r.left > 0;) {
+        const char *key = read_string(&r);
+        if (count > 0 && bsearch((const void *)&key, known.data, count, sizeof key, compare_keys))
+            continue;
+        status = sync_key(store, key, previous, err);
+        if (!status)
+            previous = key;
+        else if (status == STATUS_NOT_FOUND) /* its writer has rolled back */
+            status = STATUS_OK;
+    }
+    buffer_free(&keys);
+    buffer_free(&known);
+    return status;
 }
 
 static enum status folder_remove(struct store *store, const char *key, struct error *err) {
@@ -247,7 +321,7 @@ static enum status folder_remove(struct store *store, const char *key, struct er
 static enum status folder_abandon_uploads(struct store *store, const char *prefix,
                                           struct error *err) {
     struct buffer keys = {0};
-    enum status status = find_under(store, prefix, true, &keys, err);
+    enum status status = find_under(store, prefix, SOUGHT_PARTIALS, &keys, err);
     for (struct reader r = reader_of(buffer_bytes(&keys)); !status && r.left > 0;)
         status = folder_remove(store, read_string(&r), err);
     buffer_free(&keys);
@@ -262,6 +336,8 @@ static const struct store_backend backend = {
     .upload_finish = upload_finish,
     .upload_destroy = upload_destroy,
     .list = folder_list,
+    .mark = folder_mark,
+    .sync_since = folder_sync_since,
     .remove = folder_remove,
     .abandon_uploads = folder_abandon_uploads,
 };

@@ -58,6 +58,18 @@ enum status store_list(struct store *store, const char *prefix, struct buffer *k
     return status ? status : store->backend->list(store, prefix, keys, err);
 }
 
+enum status store_mark(struct store *store, const char *prefix, struct buffer *mark,
+                       struct error *err) {
+    enum status status = check_key(prefix, true, err);
+    return status ? status : store->backend->mark(store, prefix, mark, err);
+}
+
+enum status store_sync_since(struct store *store, const char *prefix, struct bytes mark,
+                             struct error *err) {
+    enum status status = check_key(prefix, true, err);
+    return status ? status : store->backend->sync_since(store, prefix, mark, err);
+}
+
 enum status store_remove(struct store *store, const char *key, struct error *err) {
     enum status status = check_key(key, is_prefix(key), err);
     return status ? status : store->backend->remove(store, key, err);

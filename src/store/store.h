@@ -26,6 +26,12 @@ void store_upload_destroy(struct store_upload *upload);
 /* Appends the key of each object under `prefix`, which ends in '/', and a NUL. */
 MUST_CHECK enum status store_list(struct store *store, const char *prefix, struct buffer *keys,
                                   struct error *err);
+/* For objects that another writer, DuckDB, puts under `prefix` and does not sync. The first call
+ * notes in `mark` what is there. The second makes durable whatever has appeared since. */
+MUST_CHECK enum status store_mark(struct store *store, const char *prefix, struct buffer *mark,
+                                  struct error *err);
+MUST_CHECK enum status store_sync_since(struct store *store, const char *prefix, struct bytes mark,
+                                        struct error *err);
 /* One object or, if `key` ends in '/', all under it. Succeeds if there is none. */
 MUST_CHECK enum status store_remove(struct store *store, const char *key, struct error *err);
 /* Discards what a crash left of uploads under `prefix`. None may be running there. */

@@ -11,10 +11,19 @@ import struct
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness import BUILD_DIR
+
 SECTOR = 4096
 Event = enum.IntEnum(
     "Event", "CREATE MAKE_FOLDER REMOVE RENAME WRITE RESIZE GROW SYNC_START SYNC_END SEND", start=0
 )
+
+
+def spied(server, **variables):
+    server.data_dir.mkdir()
+    server.env |= {"LD_PRELOAD": BUILD_DIR / "libdisk_spy.so", "DISK_SPY_ROOT": server.data_dir}
+    server.env |= {f"DISK_SPY_{name.upper()}": value for name, value in variables.items()}
+    return server.start()
 
 
 def read_trace(path):

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from harness import BUILD_DIR, Server, open_lake, wait_until
-from power_cut import Disk, Event, read_trace
+from power_cut import Disk, Event, read_trace, spied
 
 KILL_ROUNDS = int(os.environ.get("WEIR_KILL_ROUNDS", "10"))
 EVERY_CUT = bool(os.environ.get("WEIR_EVERY_CUT"))
@@ -61,13 +61,6 @@ def stored_writes(run, table, sizes):
 def stock_writes(metadata_path, table, sizes):
     with open_lake(metadata_path) as lake:
         return stored_writes(lambda sql: lake.execute(sql).fetchall(), table, sizes)
-
-
-def spied(server, **variables):
-    server.data_dir.mkdir()
-    server.env |= {"LD_PRELOAD": BUILD_DIR / "libdisk_spy.so", "DISK_SPY_ROOT": server.data_dir}
-    server.env |= {f"DISK_SPY_{name.upper()}": value for name, value in variables.items()}
-    return server.start()
 
 
 class Producers:
