@@ -121,13 +121,16 @@ static void parse_deallocate(struct parser *p, struct command *c) {
 
 /* Names the command "<verb> <object>", and takes the object's keyword. */
 static void parse_object_kind(struct parser *p, struct command *c) {
-    static const char *const objects[] = {
-        "TABLE", "VIEW",  "DATABASE", "SCHEMA", "SEQUENCE", "TYPE",
-        "INDEX", "MACRO", "FUNCTION", "COLUMN", "SECRET",
+    static const char *const objects[OBJECT_COUNT] = {
+        [OBJECT_TABLE] = "TABLE",   [OBJECT_VIEW] = "VIEW",         [OBJECT_DATABASE] = "DATABASE",
+        [OBJECT_SCHEMA] = "SCHEMA", [OBJECT_SEQUENCE] = "SEQUENCE", [OBJECT_TYPE] = "TYPE",
+        [OBJECT_INDEX] = "INDEX",   [OBJECT_MACRO] = "MACRO",       [OBJECT_FUNCTION] = "FUNCTION",
+        [OBJECT_COLUMN] = "COLUMN", [OBJECT_SECRET] = "SECRET",
     };
-    for (size_t i = 0; i < COUNT_OF(objects); i++) {
+    for (enum command_object i = OBJECT_NONE + 1; i < OBJECT_COUNT; i++) {
         if (!parser_accept(p, objects[i]))
             continue;
+        c->object = i;
         struct buffer tag = {0};
         buffer_printf(&tag, "%s %s", c->tag, objects[i]);
         c->tag = parser_keep(p, &tag);
@@ -140,15 +143,15 @@ static void parse_object_kind(struct parser *p, struct command *c) {
 /* Leaves a `target` that resolves to the object's catalog, whatever the object is. */
 static void parse_object_name(struct parser *p, struct command *c) {
     c->defines = true;
-    c->temporary |= command_is_about(c, "SECRET");
-    if (c->temporary && command_is_about(c, "SECRET"))
+    c->temporary |= c->object == OBJECT_SECRET;
+    if (c->object == OBJECT_SECRET)
         return;
-    if (command_is_about(c, "INDEX") && command_creates(c)) {
+    if (c->object == OBJECT_INDEX && c->creates) {
         (void)parser_name(p);
         parser_expect(p, "ON");
     }
     c->target = parser_qualified_name(p);
-    if (command_is_about(c, "COLUMN") && !parser_accept(p, ".") && c->target.count > 1)
+    if (c->object == OBJECT_COLUMN && !parser_accept(p, ".") && c->target.count > 1)
         c->target.count--;
 }
 
@@ -174,6 +177,7 @@ static void parse_table_definition(struct parser *p, struct command *c) {
 }
 
 static void parse_create(struct parser *p, struct command *c) {
+    c->creates = true;
     if (parser_accept(p, "OR REPLACE"))
         c->stream_refusal = "CREATE OR REPLACE";
     (void)parser_accept(p, "LOCAL");
@@ -181,24 +185,25 @@ static void parse_create(struct parser *p, struct command *c) {
     (void)(parser_accept(p, "UNIQUE") || parser_accept(p, "RECURSIVE"));
     parse_object_kind(p, c);
     c->if_exists = parser_accept(p, "IF NOT EXISTS");
-    if (command_is_about(c, "DATABASE") && !c->stream_refusal && !c->temporary) {
+    if (c->object == OBJECT_DATABASE && !c->stream_refusal && !c->temporary) {
         parse_database(p, c, COMMAND_CREATE_DATABASE);
         return;
     }
     parse_object_name(p, c);
-    if (command_is_about(c, "TABLE"))
+    if (c->object == OBJECT_TABLE)
         parse_table_definition(p, c);
 }
 
 static void parse_drop(struct parser *p, struct command *c) {
+    c->drops = true;
     parse_object_kind(p, c);
     c->if_exists = parser_accept(p, "IF EXISTS");
-    if (command_is_about(c, "DATABASE")) {
+    if (c->object == OBJECT_DATABASE) {
         parse_database(p, c, COMMAND_DROP_DATABASE);
         return;
     }
     parse_object_name(p, c);
-    if (command_is_about(c, "TABLE")) {
+    if (c->object == OBJECT_TABLE) {
         c->kind = COMMAND_DROP_TABLE;
         (void)(parser_accept(p, "CASCADE") || parser_accept(p, "RESTRICT"));
         parser_expect_end(p);
@@ -207,7 +212,7 @@ static void parse_drop(struct parser *p, struct command *c) {
 
 static void parse_alter(struct parser *p, struct command *c) {
     parse_object_kind(p, c);
-    if (command_is_about(c, "DATABASE"))
+    if (c->object == OBJECT_DATABASE)
         parser_fail(p, STATUS_UNSUPPORTED, "%s is not supported", c->tag);
     (void)parser_accept(p, "IF EXISTS");
     parse_object_name(p, c);

@@ -31,6 +31,23 @@ enum command_kind {
     COMMAND_KIND_COUNT
 };
 
+/* What DDL is about. */
+enum command_object {
+    OBJECT_NONE,
+    OBJECT_TABLE,
+    OBJECT_VIEW,
+    OBJECT_DATABASE,
+    OBJECT_SCHEMA,
+    OBJECT_SEQUENCE,
+    OBJECT_TYPE,
+    OBJECT_INDEX,
+    OBJECT_MACRO,
+    OBJECT_FUNCTION,
+    OBJECT_COLUMN,
+    OBJECT_SECRET,
+    OBJECT_COUNT
+};
+
 enum insert_source {
     INSERT_VALUES,
     INSERT_DEFAULT_VALUES,
@@ -50,6 +67,8 @@ struct command {
     size_t parameter_count; /* the highest $n */
 
     struct qualified_name target;
+    enum command_object object;
+    bool creates, drops;
     bool temporary, defines;    /* `defines`: it is DDL */
     bool if_exists;             /* or IF NOT EXISTS, whichever applies */
     const char *stream_refusal; /* what a streaming catalog cannot do of it, or NULL */
@@ -78,16 +97,6 @@ MUST_CHECK enum status command_parse(struct bytes sql, struct arena *arena, stru
 
 static inline bool command_has_target(const struct command *command) {
     return command->kind >= COMMAND_INSERT && command->kind <= COMMAND_CHANGE;
-}
-
-/* For DDL: whether its object is of this kind, such as "TABLE". */
-static inline bool command_is_about(const struct command *command, const char *object) {
-    const char *space = strchr(command->tag, ' ');
-    return space && strcmp(space + 1, object) == 0;
-}
-
-static inline bool command_creates(const struct command *command) {
-    return strncmp(command->tag, "CREATE", strlen("CREATE")) == 0;
 }
 
 /* For command.c: each starts after its keyword. */

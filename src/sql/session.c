@@ -139,19 +139,17 @@ static bool names_engine_database(const char *name) {
 
 /* A streaming catalog holds no object of these kinds, so there the name is a temporary one's. */
 static bool drops_temporary_kind(const struct command *command) {
-    static const char *const tags[] = {"DROP MACRO", "DROP FUNCTION", "DROP SEQUENCE", "DROP TYPE",
-                                       "DROP INDEX"};
-    for (size_t i = 0; i < COUNT_OF(tags); i++)
-        if (strcmp(command->tag, tags[i]) == 0)
-            return true;
-    return false;
+    enum command_object object = command->object;
+    return command->drops &&
+           (object == OBJECT_MACRO || object == OBJECT_FUNCTION || object == OBJECT_SEQUENCE ||
+            object == OBJECT_TYPE || object == OBJECT_INDEX);
 }
 
 /* For a name without a database: a temporary object, or else one in the current catalog. */
 static enum status route_unqualified(struct session *session, const struct command *command,
                                      struct route *out, struct error *err) {
     /* The target of CREATE INDEX is its table. */
-    bool exists = !command_creates(command) || command_is_about(command, "INDEX");
+    bool exists = !command->creates || command->object == OBJECT_INDEX;
     bool may_be_temporary =
         session->has_temporary && exists && strcasecmp(out->schema, "main") == 0;
     bool temporary = false;
