@@ -172,13 +172,3 @@ def test_columns_are_listed_from_whichever_thread_duckdb_binds_on(server, catalo
         query = " UNION ALL ".join(map(listing, "tv" * 8))
         for _ in range(20):
             assert connection.execute(query).fetchall() == expected * 16
-
-
-def test_a_value_too_long_for_a_parquet_page_is_refused(server, catalog):
-    server.sql("CREATE TABLE t (v STRUCT(bits BOOLEAN[]))", catalog)
-    bits = pa.ListArray.from_arrays([0, 1, 100_000_002], pa.repeat(True, 100_000_002))
-    rows = pa.table({"v": pa.StructArray.from_arrays([bits], ["bits"])})
-    response = server.ingest(catalog, "t", rows, check=False)
-    assert response.status_code == 413
-    assert "row 2" in response.text and "at most 100000000 list" in response.text
-    assert server.sql("FROM t", catalog) == []

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 
@@ -228,6 +229,29 @@ static void a_restart_adopts_outside_changes_and_loses_no_row(void **state) {
     drop("lost");
 }
 
+static void a_value_too_long_for_a_parquet_page_is_refused(void **state) {
+    (void)state;
+    const char *query = "SELECT [1::TINYINT] AS v";
+    lake_fixture_table(f, "long", query);
+    struct batch *like = lake_fixture_rows(f, query), *batch = NULL;
+    const int32_t offsets[] = {0, 1, APPEND_MAX_ELEMENTS + 2};
+    void *zeros = calloc((size_t)offsets[2], 1);
+    assert_non_null(zeros);
+    struct array elements = {like->columns->children->type, (size_t)offsets[2], .values = zeros};
+    assert_succeeds(batch_create(like->schema, 2, &batch, &err));
+    batch->columns->offsets = offsets;
+    batch->columns->children = &elements;
+    struct error err;
+    assert_int_equal(
+        lake_fixture_write(f->lake, (struct fixture_write){"long", batch, 1}, NULL, &err),
+        STATUS_TOO_LARGE);
+    assert_non_null(strstr(err.message, "row 2, column \"v\""));
+    assert_int_equal(lake_fixture_stream(f, "long").acked_rows, 0);
+    batch_release(batch);
+    batch_release(like);
+    free(zeros);
+}
+
 static atomic_bool folder_syncs_fail;
 
 static int sync_folder_unless_told(struct fs *fs, const char *path) {
@@ -371,6 +395,7 @@ int main(void) {
         cmocka_unit_test(a_file_that_the_lake_refuses_is_made_again),
         cmocka_unit_test(dropping_a_stream_removes_its_unpublished_files),
         cmocka_unit_test(a_restart_adopts_outside_changes_and_loses_no_row),
+        cmocka_unit_test(a_value_too_long_for_a_parquet_page_is_refused),
         cmocka_unit_test(a_table_whose_read_back_failed_appears_by_itself),
         cmocka_unit_test(a_restart_removes_only_our_uncommitted_files),
         cmocka_unit_test(receipts_outlive_restarts_and_the_log),
