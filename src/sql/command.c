@@ -350,7 +350,8 @@ static void find_maintenance(struct parser *p, struct command *c) {
             !token_is(token_next(&call), "("))
             continue;
         struct token catalog = takes_name ? token_next(&call) : before[0];
-        if (c->maintained || (takes_name && catalog.kind != TOKEN_STRING))
+        bool is_literal = catalog.kind == TOKEN_STRING && TOKEN_IS_ANY(token_next(&call), ",", ")");
+        if (c->maintained || (takes_name && !is_literal))
             parser_fail(
                 p, STATUS_UNSUPPORTED,
                 "%.*s must be a statement's only maintenance, with its database named by a string",

@@ -68,3 +68,9 @@ def test_a_write_whose_file_cannot_be_synced_is_refused(make_server, tmp_path, w
         with pytest.raises(psycopg.Error, match="Input/output error"):
             connection.execute(f"{write} SELECT range AS a FROM range(1000)")
         assert connection.execute(SUMMARY).fetchall() == [(1, 1)]
+
+
+@pytest.mark.parametrize("database", ["current_database()", "'pla' || 'in'"])
+def test_maintenance_of_a_database_that_weir_cannot_tell_is_refused(server, database):
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="named by a string"):
+        server.sql(f"CALL ducklake_merge_adjacent_files({database})")
