@@ -36,8 +36,8 @@ def check_examples(page, folder, environment, replacements=None):
 def test_the_readme(make_server, tmp_path):
     server = make_server(env={"WEIR_ADMIN_PASSWORD": None})
     (tmp_path / "weir-data").symlink_to(server.data_dir)
-    ports = {"-p 5432": f"-p {server.pg_port}", ":8080": f":{server.http_port}"}
-    check_examples("README.md", tmp_path, {}, ports)
+    here = {"-p 5432": f"-p {server.pg_port}", ":8080": f":{server.http_port}", "/tmp/": ""}
+    check_examples("README.md", tmp_path, {}, here)
 
 
 def test_the_sql_page(make_server, tmp_path):
