@@ -40,7 +40,7 @@ else()
   message(FATAL_ERROR "WEIR_SANITIZE must be empty, address, thread, or (with clang) fuzzer")
 endif()
 if(WEIR_SANITIZE)
-  set(optimise -O1 -g1) # line numbers are all that a report needs, and build faster
+  set(optimise -Og -g1) # enough for a useful report, and quick to build
 endif()
 
 add_library(flags INTERFACE)

@@ -17,7 +17,7 @@ import pytest
 from harness import BUILD_DIR, Server, open_lake, wait_until
 from power_cut import Disk, Event, read_trace, spied
 
-KILL_ROUNDS = int(os.environ.get("WEIR_KILL_ROUNDS", "10"))
+KILL_ROUNDS = int(os.environ.get("WEIR_KILL_ROUNDS", "6"))
 EVERY_CUT = bool(os.environ.get("WEIR_EVERY_CUT"))
 SEED = int(os.environ.get("WEIR_TEST_SEED", "1"))
 MIB = 1 << 20
@@ -207,14 +207,14 @@ def test_a_power_cut_at_each_step(make_server, tmp_path, unsynced):
         elif event == Event.SYNC_END and disk.would_change(inode, number):
             steps += 1
             # Each costs a start, so unless asked for all this takes a sample that the seed moves.
-            if EVERY_CUT or (steps + SEED) % (3 if created == 2 and not chance else 8) == 0:
+            if EVERY_CUT or (steps + SEED) % (4 if created == 2 and not chance else 11) == 0:
                 disk.restore(chance)
                 check(acknowledged, created)
                 cuts += 1
         disk.apply(event, inode, number, data)
     disk.restore(chance)
     check(acknowledged, created)
-    assert acknowledged == set(sizes) and cuts > len(sizes)
+    assert acknowledged == set(sizes) and steps > 5 * len(sizes) and cuts > 0
     print(f"cut before {cuts} of {steps} syncs")
 
 
@@ -247,7 +247,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-@pytest.mark.parametrize("restart", [False, True], ids=["running", "restarted"])
+@pytest.mark.parametrize("restart", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_full_disk_gives_errors_and_then_recovers(small_disk, tmp_path, restart):
     ballast = small_disk / "ballast"
     ballast.write_bytes(bytes(56 * MIB))

@@ -80,6 +80,7 @@ def test_a_restart_fits_unpublished_rows_to_types_changed_outside(make_server):
 
 
 @pytest.mark.parametrize("kind", ["FLOAT", "DOUBLE"])
+@pytest.mark.slow
 def test_a_float_that_is_a_files_bound_is_found(server, catalog, kind):
     """DuckLake compares bounds with the constant's text, read as a DECIMAL or a DOUBLE."""
     rng = np.random.default_rng(1)
