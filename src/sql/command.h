@@ -102,3 +102,24 @@ static inline bool command_has_target(const struct command *command) {
 /* For command.c: each starts after its keyword. */
 void command_parse_copy(struct parser *p, struct command *c);
 void command_parse_insert(struct parser *p, struct command *c, struct bytes with);
+
+/* command_session.c */
+void command_parse_begin(struct parser *p, struct command *c);
+void command_parse_transaction_end(struct parser *p, struct command *c);
+void command_parse_nothing(struct parser *p, struct command *c);
+void command_parse_use(struct parser *p, struct command *c);
+void command_parse_set(struct parser *p, struct command *c);
+void command_parse_reset(struct parser *p, struct command *c);
+void command_parse_pragma(struct parser *p, struct command *c);
+void command_parse_show(struct parser *p, struct command *c);
+void command_parse_deallocate(struct parser *p, struct command *c);
+
+/* command_ddl.c */
+void command_parse_create(struct parser *p, struct command *c);
+void command_parse_drop(struct parser *p, struct command *c);
+void command_parse_alter(struct parser *p, struct command *c);
+void command_parse_comment(struct parser *p, struct command *c);
+
+/* command_change.c */
+void command_parse_row_change(struct parser *p, struct command *c);
+void command_find_maintenance(struct parser *p, struct command *c);

@@ -116,6 +116,20 @@ static inline bool route_is_stream(const struct route *route) {
     return route->lake && lake_is_streaming(route->lake);
 }
 
+/* session_commands.c */
+MUST_CHECK enum status run_begin(struct call *call, struct error *err);
+MUST_CHECK enum status run_transaction_end(struct call *call, struct error *err);
+MUST_CHECK enum status run_flush(struct call *call, struct error *err);
+MUST_CHECK enum status run_use(struct call *call, struct error *err);
+MUST_CHECK enum status run_set(struct call *call, struct error *err);
+MUST_CHECK enum status run_show(struct call *call, struct error *err);
+MUST_CHECK enum status run_discard(struct call *call, struct error *err);
+
+/* write.c */
+MUST_CHECK enum status run_query(struct call *call, struct error *err);
+MUST_CHECK enum status run_write(struct call *call, struct error *err);
+MUST_CHECK enum status run_database_ddl(struct call *call, struct error *err);
+
 /* transaction.c */
 MUST_CHECK enum status transaction_append(struct session *session, const struct destination *to,
                                           struct batch *batch, uint64_t rows_before,

@@ -4,7 +4,7 @@
 
 #include "protocols/pgwire/encode.h"
 #include "protocols/pgwire/parameters.h"
-#include "protocols/pgwire/types.h"
+#include "sql/pg/types.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -9,7 +9,7 @@
 #include "columnar/text.h"
 #include "protocols/pgwire/encode.h"
 #include "protocols/pgwire/parameters.h"
-#include "protocols/pgwire/types.h"
+#include "sql/pg/types.h"
 
 /* Each value's two forms, as PostgreSQL 15 sent them. */
 static const struct sample {

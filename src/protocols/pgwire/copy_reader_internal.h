@@ -3,7 +3,7 @@
 
 #include "columnar/builder.h"
 #include "protocols/pgwire/copy_reader.h"
-#include "protocols/pgwire/types.h"
+#include "sql/pg/types.h"
 
 /* Every line must end as the first one does. */
 enum line_ending {

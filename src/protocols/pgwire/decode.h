@@ -2,7 +2,7 @@
 #pragma once
 
 #include "columnar/builder.h"
-#include "protocols/pgwire/types.h"
+#include "sql/pg/types.h"
 
 /* Adds the value, converted exactly to the builder's type, or adds nothing: STATUS_MALFORMED for
  * bytes that are no value of `type`, else as convert_value. An array needs a builder of lists

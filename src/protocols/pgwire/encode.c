@@ -2,7 +2,7 @@
 
 #include "columnar/text.h"
 #include "protocols/pgwire/numeric.h"
-#include "protocols/pgwire/types.h"
+#include "sql/pg/types.h"
 
 enum {
     NANOS_PER_MICRO = 1000

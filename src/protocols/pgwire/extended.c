@@ -4,7 +4,7 @@
 #include "protocols/pgwire/backend_internal.h"
 #include "protocols/pgwire/parameters.h"
 #include "protocols/pgwire/sniff.h"
-#include "protocols/pgwire/types.h"
+#include "sql/pg/types.h"
 
 enum {
     TARGET_STATEMENT = 'S',

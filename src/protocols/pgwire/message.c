@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "protocols/pgwire/types.h"
+#include "sql/pg/types.h"
 
 void message_empty(struct buffer *out, enum server_message type) {
     message_end(out, message_begin(out, type));

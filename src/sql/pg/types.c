@@ -1,4 +1,4 @@
-#include "protocols/pgwire/types.h"
+#include "sql/pg/types.h"
 
 #include <assert.h>
 

@@ -1,0 +1,67 @@
+/* Sends each write to a stream or to DuckDB. */
+#include "sql/session_state.h"
+
+/* DuckLake's maintenance moves acknowledged rows to new files, so it commits as a write does. */
+static enum status join_maintained(struct call *call, struct error *err) {
+    struct session *session = call->session;
+    const char *name = call->command->maintained;
+    enum status status = *name ? catalogs_find(session->service->catalogs, &session->user, name,
+                                               &call->route.lake, err)
+                               : session_current_lake(session, &call->route.lake, err);
+    if (status == STATUS_OK && !route_is_stream(&call->route))
+        status = transaction_join_engine(session, call->route.lake, err);
+    return status;
+}
+
+enum status run_query(struct call *call, struct error *err) {
+    enum status status = call->command->maintained ? join_maintained(call, err) : STATUS_OK;
+    return status == STATUS_OK ? query_execute(call, call->command->text, err) : status;
+}
+
+static void warn_if_in_transaction(struct call *call) {
+    if (call->session->transaction.state == TRANSACTION_OPEN)
+        result_add_notice(call->result,
+                          "this %s took effect at once, and ROLLBACK will not undo it",
+                          call->command->tag);
+}
+
+static enum status write_in_engine(struct call *call, struct error *err) {
+    struct session *session = call->session;
+    enum status status =
+        call->route.lake ? transaction_join_engine(session, call->route.lake, err) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = run_query(call, err);
+    if (status == STATUS_OK && call->route.lake && call->command->defines)
+        status = transaction_commit_implicit(session, err);
+    session->has_temporary |= !call->route.lake;
+    if (!session->transaction.in_engine)
+        warn_if_in_transaction(call);
+    return status;
+}
+
+static enum status write_to_stream(struct call *call, struct error *err) {
+    const struct command *command = call->command;
+    if (command->stream_refusal || command->kind == COMMAND_CHANGE)
+        return error_set(err, STATUS_UNSUPPORTED, "a streaming database does not support %s",
+                         command->stream_refusal ? command->stream_refusal : command->tag);
+    if (command->kind == COMMAND_INSERT)
+        return insert_execute(call, err);
+    warn_if_in_transaction(call);
+    return command->kind == COMMAND_CREATE_TABLE ? ddl_create_table(call, err)
+                                                 : ddl_drop_table(call, err);
+}
+
+enum status run_write(struct call *call, struct error *err) {
+    enum status status = session_route(call->session, call->command, &call->route, err);
+    if (status != STATUS_OK)
+        return status;
+    if (call->command->kind == COMMAND_COPY_IN)
+        return copy_in_execute(call, err);
+    return route_is_stream(&call->route) ? write_to_stream(call, err) : write_in_engine(call, err);
+}
+
+enum status run_database_ddl(struct call *call, struct error *err) {
+    warn_if_in_transaction(call);
+    return call->command->kind == COMMAND_CREATE_DATABASE ? ddl_create_database(call, err)
+                                                          : ddl_drop_database(call, err);
+}
