@@ -1,5 +1,5 @@
 /* Sends each write to a stream or to DuckDB. */
-#include "sql/session_state.h"
+#include "sql/ddl.h"
 
 /* DuckLake's maintenance moves acknowledged rows to new files, so it commits as a write does. */
 static enum status join_maintained(struct call *call, struct error *err) {
@@ -41,14 +41,14 @@ static enum status write_in_engine(struct call *call, struct error *err) {
 
 static enum status write_to_stream(struct call *call, struct error *err) {
     const struct command *command = call->command;
+    if (command->defines) {
+        warn_if_in_transaction(call);
+        return ddl_execute(call, err);
+    }
     if (command->stream_refusal || command->kind == COMMAND_CHANGE)
         return error_set(err, STATUS_UNSUPPORTED, "a streaming database does not support %s",
                          command->stream_refusal ? command->stream_refusal : command->tag);
-    if (command->kind == COMMAND_INSERT)
-        return insert_execute(call, err);
-    warn_if_in_transaction(call);
-    return command->kind == COMMAND_CREATE_TABLE ? ddl_create_table(call, err)
-                                                 : ddl_drop_table(call, err);
+    return insert_execute(call, err);
 }
 
 enum status run_write(struct call *call, struct error *err) {
