@@ -1,6 +1,7 @@
 /* Results, and statements that are run without being prepared. */
 #include <stdlib.h>
 
+#include "base/thread.h"
 #include "columnar/builder.h"
 #include "engine/internal.h"
 
@@ -23,6 +24,7 @@ static enum status check_interrupt(struct engine_connection *connection, struct 
 }
 
 void connection_abandon(struct engine_connection *connection) {
+    thread_will_block();
     if (connection->streaming)
         connection->streaming->state = RESULT_CUT_OFF;
     connection->streaming = NULL;
@@ -33,6 +35,7 @@ void connection_abandon(struct engine_connection *connection) {
 }
 
 enum status connection_begin(struct engine_connection *connection, struct error *err) {
+    thread_will_block();
     if (connection->streaming)
         connection_abandon(connection);
     scans_close(connection);

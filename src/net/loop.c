@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "net/internal.h"
 
 enum {
@@ -62,6 +63,7 @@ static void quit(struct task *task) {
 static void *run_loop(void *argument) {
     struct net_loop *loop = argument;
     pthread_setname_np(pthread_self(), "weir-net");
+    thread_forbid_blocking();
     uv_run(&loop->uv, UV_RUN_DEFAULT);
     return NULL;
 }

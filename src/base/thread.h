@@ -1,0 +1,16 @@
+/* Tells event loops from threads that may wait. */
+#pragma once
+
+#include <assert.h>
+#include <stdbool.h>
+
+/* For good: the calling thread waits for no disk, no engine and no other thread. */
+void thread_forbid_blocking(void);
+bool thread_may_block(void);
+
+/* Comes before a wait. Only sanitized builds check, since a stalled loop is better than none. */
+static inline void thread_will_block(void) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    assert(thread_may_block());
+#endif
+}
