@@ -9,3 +9,7 @@ void thread_forbid_blocking(void) {
 bool thread_may_block(void) {
     return !forbidden;
 }
+
+enum status thread_check_may_block(struct error *err) {
+    return forbidden ? error_set(err, STATUS_BUSY, "this needs a thread that may wait") : STATUS_OK;
+}

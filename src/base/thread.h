@@ -4,9 +4,14 @@
 #include <assert.h>
 #include <stdbool.h>
 
+#include "base/error.h"
+
 /* For good: the calling thread waits for no disk, no engine and no other thread. */
 void thread_forbid_blocking(void);
 bool thread_may_block(void);
+/* STATUS_BUSY where it may not. That tells an event loop to give the same work to a worker, so ask
+ * before changing anything. */
+MUST_CHECK enum status thread_check_may_block(struct error *err);
 
 /* Comes before a wait. Only sanitized builds check, since a stalled loop is better than none. */
 static inline void thread_will_block(void) {
