@@ -30,6 +30,8 @@ static void replace_link(struct session *session, struct link *link) {
     pthread_mutex_lock(&session->mutex);
     struct link *old = session->link;
     session->link = link;
+    if (link)
+        link->session = session;
     if (link && session->cancelled)
         engine_interrupt(link->connection);
     pthread_mutex_unlock(&session->mutex);

@@ -5,6 +5,7 @@
 #include "sql/catalogs.h"
 #include "sql/service.h"
 
+struct session;
 struct workspaces;
 
 /* Borrows both. */
@@ -22,8 +23,9 @@ struct link {
     struct mounts *mounts;
     struct catalogs *catalogs;
     struct user user;
-    struct lake *current; /* NULL until link_use */
-    uint64_t moves;       /* how often that has changed */
+    struct session *session; /* NULL if it serves none, as when it evaluates defaults */
+    struct lake *current;    /* NULL until link_use */
+    uint64_t moves;          /* how often that has changed */
     struct workspace *workspace;
     unsigned references;
 };
