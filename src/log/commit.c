@@ -8,6 +8,12 @@ METRIC(commit_time, METRIC_DURATION, "weir_log_commit_seconds",
        "Time from joining a log's queue to the answer.");
 METRIC(refusals, METRIC_COUNTER, "weir_log_refused_commits_total", "Commits that failed.");
 
+#define SMALL_WRITE_SIZE (64 * KIB)
+
+bool log_write_is_small(const struct log_write *write) {
+    return !write->side && write->staged + write->gathered <= SMALL_WRITE_SIZE;
+}
+
 static void finish(struct log_write *write, const struct error *err) {
     struct completion done = write->done;
     if (err)
@@ -88,7 +94,7 @@ static void run_writer(struct task *task) {
     pthread_mutex_lock(&log->mutex);
     log->writing = log->queue != NULL;
     if (log->writing)
-        pool_submit(log->service->syncs, task);
+        pool_submit_last(log->service->syncs, task);
     else
         log_end_task(log);
     pthread_mutex_unlock(&log->mutex);

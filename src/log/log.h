@@ -126,6 +126,8 @@ MUST_CHECK enum status log_write_add(struct log_write *write, uint64_t table, st
 void log_write_commit(struct log_write *write, struct bytes note, struct completion done);
 /* Leaves nothing behind. May block. Accepts NULL. */
 void log_write_abort(struct log_write *write);
+/* Whether it is all in memory and takes little, so that aborting it does not block. */
+bool log_write_is_small(const struct log_write *write);
 
 /* ---- Reading a table. ---- */
 

@@ -1,5 +1,6 @@
 #include "sql/cell.h"
 
+#include "columnar/convert.h"
 #include "columnar/text.h"
 
 static bool at_cell_end(const struct parser *p) {
@@ -56,4 +57,14 @@ enum status cell_add_literal(const struct cell *cell, struct builder *out, struc
     buffer_add_string(scratch, cell->negative ? "-" : "");
     token_decode(cell->token, scratch);
     return scratch->failed ? error_no_memory(err) : text_parse(out, buffer_bytes(scratch), err);
+}
+
+enum status cell_add(const struct cell *cell, const struct batch *parameters, struct builder *out,
+                     struct buffer *scratch, struct error *err) {
+    if (cell->kind == CELL_LITERAL)
+        return cell_add_literal(cell, out, scratch, err);
+    if (cell->kind == CELL_PARAMETER)
+        return convert_value(out, &parameters->columns[token_parameter(cell->token) - 1], 0, err);
+    builder_add_null(out);
+    return STATUS_OK;
 }

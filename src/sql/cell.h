@@ -27,3 +27,6 @@ struct cell cell_parse(struct parser *p, const struct type *target);
 /* For CELL_LITERAL; see text_parse. */
 MUST_CHECK enum status cell_add_literal(const struct cell *cell, struct builder *out,
                                         struct buffer *scratch, struct error *err);
+/* For CELL_LITERAL, CELL_PARAMETER or CELL_NULL. `parameters` is one row. */
+MUST_CHECK enum status cell_add(const struct cell *cell, const struct batch *parameters,
+                                struct builder *out, struct buffer *scratch, struct error *err);

@@ -1,5 +1,6 @@
 /* Routes each statement to whatever carries it out. */
 #include "base/metrics.h"
+#include "sql/constants.h"
 #include "sql/session_state.h"
 
 METRIC(statements, METRIC_COUNTER, "weir_sql_statements_total", "SQL statements started.");
@@ -9,12 +10,16 @@ static enum status run_nothing(struct call *call, struct error *err) {
     return STATUS_OK;
 }
 
+static enum status run_any_query(struct call *call, struct error *err) {
+    return call->statement->constants ? constants_execute(call, err) : run_query(call, err);
+}
+
 static const struct {
     enum status (*run)(struct call *call, struct error *err);
     bool writes;
 } handlers[COMMAND_KIND_COUNT] = {
     [COMMAND_EMPTY] = {run_nothing},
-    [COMMAND_QUERY] = {run_query},
+    [COMMAND_QUERY] = {run_any_query},
     [COMMAND_INSERT] = {run_write, true},
     [COMMAND_CREATE_TABLE] = {run_write, true},
     [COMMAND_DROP_TABLE] = {run_write, true},

@@ -44,6 +44,8 @@ struct statement {
     struct command command;
     struct schema *declared; /* a field for each parameter */
 
+    const struct cell *constants; /* one for each column, if that is all of it: see constants.h */
+
     struct link *link;   /* where `prepared` lives */
     uint64_t link_moves; /* the link's, then */
     struct engine_statement *prepared;

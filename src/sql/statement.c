@@ -1,6 +1,9 @@
 /* Preparing and describing statements. execute.c runs them. */
 #include <stdlib.h>
 
+#include "base/thread.h"
+#include "sql/constants.h"
+#include "sql/light.h"
 #include "sql/session_state.h"
 
 struct statement *statement_retain(struct statement *statement) {
@@ -82,10 +85,14 @@ enum status session_prepare(struct session *session, struct bytes sql,
                              declared, NULL, 0, &statement->declared, err);
     if (status == STATUS_OK) {
         statement->parameters = schema_retain(statement->declared);
-        /* So that a bad query fails here. Where a write goes is decided each time that it runs. */
         if (command->kind == COMMAND_QUERY)
-            status = query_prepare(statement, command->text, err);
+            status = constants_recognise(statement, err);
     }
+    if (status == STATUS_OK && !statement_is_light(statement))
+        status = thread_check_may_block(err);
+    /* So that a bad query fails here. Where a write goes is decided each time that it runs. */
+    if (status == STATUS_OK && command->kind == COMMAND_QUERY && !statement->constants)
+        status = query_prepare(statement, command->text, err);
     if (status == STATUS_OK)
         *out = statement;
     else

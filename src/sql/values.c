@@ -3,13 +3,16 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/thread.h"
 #include "columnar/convert.h"
 #include "sql/cell.h"
+#include "sql/light.h"
 #include "sql/session_state.h"
 
 enum {
     STRETCH_CELLS = 1 << 16,
-    STRETCH_EXPRESSIONS = 512
+    STRETCH_EXPRESSIONS = 512,
+    LIGHT_SHARE = 512, /* an event loop fills at most one part in so many of a full batch */
 };
 
 struct values {
@@ -214,15 +217,10 @@ static enum status fill(struct values *v, const struct call *call, const struct 
     for (size_t i = 0, expression = 0; status == STATUS_OK && i < v->rows * v->width; i++) {
         const struct cell *cell = cell_at(v, i);
         struct builder *column = &rows->columns[i % v->width];
-        if (cell->kind == CELL_LITERAL)
-            status = cell_add_literal(cell, column, &scratch, err);
-        else if (cell->kind == CELL_PARAMETER)
-            status = convert_value(
-                column, &call->parameters->columns[token_parameter(cell->token) - 1], 0, err);
-        else if (cell->kind == CELL_EXPRESSION && evaluated)
+        if (cell->kind == CELL_EXPRESSION && evaluated)
             status = convert_value(column, &evaluated->columns[expression++], 0, err);
         else
-            builder_add_null(column);
+            status = cell_add(cell, call->parameters, column, &scratch, err);
         if (status != STATUS_OK)
             error_format_prefix(err, "row %" PRIu64 ", column \"%s\"",
                                 call->result->rows + i / v->width + 1,
@@ -259,11 +257,30 @@ static enum status insert_stretch(struct values *v, struct call *call, struct er
     return status;
 }
 
+static size_t count_defaults(const struct field *fields, size_t count) {
+    size_t defaults = 0;
+    for (size_t i = 0; i < count; i++)
+        defaults += fields[i].default_sql != NULL;
+    return defaults;
+}
+
+/* Whether the first stretch is all of the statement, is small, and needs nothing evaluated. */
+static bool is_light(const struct values *v, const struct batch *parameters) {
+    const struct schema *table = v->to->table->columns;
+    return v->parser.token.kind == TOKEN_END && v->expressions == 0 &&
+           v->rows <= v->to->batch_rows / LIGHT_SHARE &&
+           (!parameters || batch_size(parameters) <= LIGHT_MAX_SIZE) &&
+           count_defaults(v->to->columns->fields, v->width) ==
+               count_defaults(table->fields, table->count);
+}
+
 enum status values_insert(struct call *call, const struct destination *to, struct error *err) {
     struct values v = values_of(call->statement, to, err);
     enum status status = STATUS_OK;
     while (status == STATUS_OK && v.parser.token.kind != TOKEN_END) {
         status = parse_stretch(&v, err);
+        if (status == STATUS_OK && !is_light(&v, call->parameters))
+            status = thread_check_may_block(err);
         if (status == STATUS_OK)
             status = insert_stretch(&v, call, err);
     }
