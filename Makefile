@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 60
 PYTHON := .deps/venv/bin/python
 
-.PHONY: all run test test-clients lint fuzz bench install package clean
+.PHONY: all run test test-sanitized test-clients lint fuzz bench install package clean
 
 all:
 	@scripts/setup build
@@ -15,6 +15,10 @@ run: all
 test:
 	@scripts/setup test
 	@$(PYTHON) scripts/check.py unit fuzz e2e
+
+test-sanitized:
+	@scripts/setup test
+	@$(PYTHON) scripts/check.py sanitized
 
 test-clients:
 	@scripts/setup clients
@@ -29,7 +33,7 @@ fuzz:
 	@$(PYTHON) scripts/check.py fuzz --fuzz-seconds $(FUZZ_SECONDS)
 
 bench:
-	@scripts/setup test
+	@scripts/setup bench
 	@scripts/build optimised weir bench_tools
 	@$(PYTHON) -m bench $(BENCH_ARGS)
 

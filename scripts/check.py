@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 
 CORES = len(os.sched_getaffinity(0))
 TOOLS = Path(sys.executable).parent
+ESLINT = Path(".deps/node/node_modules/.bin/eslint")
 PROGRAM_TIMEOUT = 300  # seconds; only a hung program gets this far
 QUICK_FUZZ_RUNS = 20_000
 QUICK_FUZZ_SECONDS = 4
@@ -50,19 +51,22 @@ class Program:
     name: str
     command: Sequence[str | Path]
     timeout: int = PROGRAM_TIMEOUT
+    folder: Path | None = None
+    silent: bool = False  # any output is a failure, whatever the exit code
 
     def run(self) -> Tally:
         started = time.monotonic()
         try:
             done = subprocess.run(
                 self.command,
+                cwd=self.folder,
                 env=SANITIZER_OPTIONS | dict(os.environ),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 timeout=self.timeout,
             )
-            ok, raw = done.returncode == 0, done.stdout
+            ok, raw = done.returncode == 0 and not (self.silent and done.stdout), done.stdout
         except subprocess.TimeoutExpired as expired:
             ok, raw = False, (expired.stdout or b"") + b"\ntimed out"
         output = raw.decode(errors="replace")
@@ -164,15 +168,18 @@ def fuzz(options: argparse.Namespace) -> Tally:
     return run_all(programs)
 
 
+def end_to_end(variant: str, marks: str) -> Tally:
+    folder = build(variant, "weir", "test_tools", "bench_tools")
+    return pytest(f"end to end [{variant}]", folder, "tests/e2e", "-m", marks)
+
+
 def e2e(_: argparse.Namespace) -> Tally:
-    total = Tally()
-    for variant, marks in (
-        ("optimised", ""),
-        ("asan", "not slow"),
-        ("tsan", "concurrent and not slow"),
-    ):
-        folder = build(variant, "weir", "test_tools", "bench_tools")
-        total.add(pytest(f"end to end [{variant}]", folder, "tests/e2e", "-m", marks))
+    return end_to_end("optimised", "")
+
+
+def sanitized(_: argparse.Namespace) -> Tally:
+    total = end_to_end("asan", "not slow")
+    total.add(end_to_end("tsan", "concurrent and not slow"))
     return total
 
 
@@ -183,7 +190,9 @@ def clients(_: argparse.Namespace) -> Tally:
 def lint(_: argparse.Namespace) -> Tally:
     build("optimised", "build.ninja")  # clang-tidy reads the compile commands
     c_files = sorted(f for top in ("src", "tests", "bench") for f in Path(top).rglob("*.[ch]"))
-    scripts = [f for f in Path("scripts").iterdir() if f.read_bytes().startswith(b"#!")]
+    scripts = [
+        f for f in Path("scripts").iterdir() if f.is_file() and f.read_bytes().startswith(b"#!")
+    ]
     typed = [top for top in ("bench", "scripts") if any(Path(top).rglob("*.py"))]
     # Versions of clang-format disagree in small ways; 14 is the one that this code follows.
     formatter = shutil.which("clang-format-14") or "clang-format"
@@ -193,7 +202,15 @@ def lint(_: argparse.Namespace) -> Tally:
         Program("ruff format", [TOOLS / "ruff", "format", "--diff"]),
         Program("mypy", [TOOLS / "mypy", *typed]),
         Program("shellcheck", ["shellcheck", ".ci/run", *scripts]),
+        Program(
+            "eslint", [ESLINT, "--config=scripts/eslint.config.cjs", "--max-warnings=0", "tests"]
+        ),
     ]
+    for module in sorted(f.parent for f in Path("tests").rglob("go.mod")):
+        programs += [
+            Program(f"gofmt {module}", ["gofmt", "-d", module], silent=True),
+            Program(f"go vet {module}", ["go", "vet", "."], folder=module),
+        ]
     tidied = [f for f in c_files if f.suffix == ".c"]
     for parent in sorted({f.parent for f in tidied}):
         files = [f for f in tidied if f.parent == parent]
@@ -204,7 +221,7 @@ def lint(_: argparse.Namespace) -> Tally:
 
 
 SUITES: dict[str, Callable[[argparse.Namespace], Tally]] = {
-    suite.__name__: suite for suite in (lint, unit, fuzz, e2e, clients)
+    suite.__name__: suite for suite in (lint, unit, fuzz, e2e, sanitized, clients)
 }
 
 
