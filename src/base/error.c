@@ -40,6 +40,7 @@ void error_format(struct error *err, enum status status, const char *format, ...
     compose(err, NULL, format, arguments);
     va_end(arguments);
     err->status = status;
+    err->position = 0;
 }
 
 static enum status status_of_errno(int code) {
@@ -68,6 +69,7 @@ void error_format_errno(struct error *err, int code, const char *format, ...) {
     compose(err, strerror_r(code, scratch, sizeof scratch), format, arguments);
     va_end(arguments);
     err->status = status_of_errno(code);
+    err->position = 0;
 }
 
 void error_format_prefix(struct error *err, const char *format, ...) {
@@ -75,6 +77,59 @@ void error_format_prefix(struct error *err, const char *format, ...) {
     va_start(arguments, format);
     compose(err, err->message, format, arguments);
     va_end(arguments);
+}
+
+enum status status_family(enum status status) {
+    switch (status) {
+    case STATUS_BAD_DATETIME:
+    case STATUS_DATETIME_OVERFLOW:
+    case STATUS_BAD_ENCODING:
+        return STATUS_BAD_VALUE;
+    case STATUS_NO_CAST:
+        return STATUS_BAD_TYPE;
+    case STATUS_NO_SCHEMA:
+    case STATUS_NO_CURSOR:
+    case STATUS_NO_SAVEPOINT:
+    case STATUS_NO_STATEMENT:
+        return STATUS_NOT_FOUND;
+    case STATUS_CATALOG_EXISTS:
+    case STATUS_SCHEMA_EXISTS:
+    case STATUS_TABLE_EXISTS:
+    case STATUS_COLUMN_EXISTS:
+    case STATUS_CURSOR_EXISTS:
+    case STATUS_STATEMENT_EXISTS:
+        return STATUS_EXISTS;
+    case STATUS_READ_ONLY:
+        return STATUS_FORBIDDEN;
+    case STATUS_IN_TRANSACTION:
+    case STATUS_NO_TRANSACTION:
+    case STATUS_DEPENDED_ON:
+    case STATUS_WRONG_KIND:
+    case STATUS_WRONG_STATE:
+    case STATUS_FIXED_SETTING:
+    case STATUS_NO_PARAMETER:
+    case STATUS_AMBIGUOUS_COLUMN:
+    case STATUS_AMBIGUOUS_FUNCTION:
+    case STATUS_AMBIGUOUS_TABLE:
+    case STATUS_GROUPING:
+    case STATUS_WINDOWING:
+    case STATUS_BAD_REFERENCE:
+    case STATUS_BAD_STATEMENT:
+    case STATUS_CARDINALITY:
+    case STATUS_BAD_REGEX:
+    case STATUS_BAD_LIMIT:
+    case STATUS_NOT_UNIQUE:
+    case STATUS_CHECK_FAILED:
+        return STATUS_INVALID;
+    case STATUS_LOCKED:
+    case STATUS_IN_USE:
+        return STATUS_CONFLICT;
+    case STATUS_IDLE_IN_TRANSACTION:
+    case STATUS_IDLE_SESSION:
+        return STATUS_CANCELLED;
+    default:
+        return status;
+    }
 }
 
 const char *status_name(enum status status) {
@@ -110,5 +165,5 @@ const char *status_name(enum status status) {
         [STATUS_CORRUPT] = "corrupt",
         [STATUS_INTERNAL] = "internal",
     };
-    return names[status];
+    return names[status_family(status)];
 }

@@ -28,6 +28,41 @@ enum status {
     STATUS_ABORTED,    /* an earlier statement of this transaction failed */
     STATUS_UNAUTHENTICATED,
     STATUS_FORBIDDEN,
+    /* Finer causes of the above, which SQL's clients tell apart: see status_family. */
+    STATUS_BAD_DATETIME,
+    STATUS_DATETIME_OVERFLOW, /* a field out of its range, such as month 13 */
+    STATUS_BAD_ENCODING,      /* not UTF-8 */
+    STATUS_NO_CAST,
+    STATUS_NO_SCHEMA,
+    STATUS_NO_CURSOR,
+    STATUS_NO_SAVEPOINT,
+    STATUS_NO_STATEMENT, /* a prepared one */
+    STATUS_CATALOG_EXISTS,
+    STATUS_SCHEMA_EXISTS,
+    STATUS_TABLE_EXISTS, /* or view */
+    STATUS_COLUMN_EXISTS,
+    STATUS_CURSOR_EXISTS,
+    STATUS_STATEMENT_EXISTS,
+    STATUS_READ_ONLY,      /* a write in a read-only transaction */
+    STATUS_IN_TRANSACTION, /* needs there to be none */
+    STATUS_NO_TRANSACTION, /* needs one */
+    STATUS_DEPENDED_ON,    /* other objects need it */
+    STATUS_WRONG_KIND,     /* such as DROP TABLE of a view */
+    STATUS_WRONG_STATE,    /* such as a backward FETCH */
+    STATUS_FIXED_SETTING,
+    STATUS_NO_PARAMETER,
+    STATUS_AMBIGUOUS_COLUMN,
+    STATUS_AMBIGUOUS_FUNCTION,
+    STATUS_AMBIGUOUS_TABLE,
+    STATUS_GROUPING, /* a misplaced aggregate or ungrouped column */
+    STATUS_WINDOWING,
+    STATUS_BAD_REFERENCE, /* such as ORDER BY 9 with three columns */
+    STATUS_BAD_STATEMENT, /* any other that parses but has no meaning */
+    STATUS_CARDINALITY,   /* several rows where one must be */
+    STATUS_BAD_REGEX,
+    STATUS_BAD_LIMIT,
+    STATUS_NOT_UNIQUE,
+    STATUS_CHECK_FAILED,
     /* The request was fine and may succeed later. */
     STATUS_CANCELLED,
     STATUS_CONFLICT,    /* lost a race with another writer */
@@ -35,6 +70,11 @@ enum status {
     STATUS_UNAVAILABLE, /* stopping, or refusing writes after a failed sync */
     STATUS_NO_MEMORY,
     STATUS_DISK_FULL,
+    /* Finer causes of those. */
+    STATUS_LOCKED, /* a lock was not got in time */
+    STATUS_IN_USE,
+    STATUS_IDLE_IN_TRANSACTION, /* for too long */
+    STATUS_IDLE_SESSION,
     /* The fault is on our side. */
     STATUS_IO,
     STATUS_CORRUPT,
@@ -48,6 +88,7 @@ enum {
 struct error {
     enum status status;
     char message[ERROR_MESSAGE_SIZE]; /* always valid UTF-8, whatever was formatted into it */
+    unsigned position; /* of the fault in a statement's text, in bytes from 1; 0 if unknown */
 };
 
 void error_format(struct error *err, enum status status, const char *format, ...) PRINTF_LIKE(3, 4);
@@ -69,7 +110,10 @@ static inline enum status error_status(const struct error *err) {
 #define error_prefix(err, ...) (error_format_prefix(err, __VA_ARGS__), error_status(err))
 #define error_no_memory(err) error_set(err, STATUS_NO_MEMORY, "out of memory")
 
-/* A stable snake_case name, such as "no_table". */
+/* The general status behind a finer one, such as STATUS_EXISTS for STATUS_TABLE_EXISTS; else the
+ * status itself. */
+enum status status_family(enum status status);
+/* A stable snake_case name of its family, such as "no_table". */
 const char *status_name(enum status status);
 
 /* How asynchronous work reports. `done` runs exactly once, on any thread (possibly the caller's,

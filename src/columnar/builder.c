@@ -33,6 +33,12 @@ void builder_free(struct builder *b) {
     *b = (struct builder){0};
 }
 
+void builder_set_zone(struct builder *b, struct zone zone) {
+    b->zone = zone;
+    for (size_t i = 0; i < b->type->child_count; i++)
+        builder_set_zone(&b->children[i], zone);
+}
+
 /* Bits start set, so only a null has to be written. */
 static void cover_with_validity(struct builder *b, size_t length) {
     size_t missing = (length + 7) / 8 - b->validity.size;
@@ -248,6 +254,11 @@ size_t builder_size(const struct builder *b) {
     for (size_t i = 0; i < b->type->child_count; i++)
         size += builder_size(&b->children[i]);
     return size;
+}
+
+void batch_builder_set_zone(struct batch_builder *b, struct zone zone) {
+    for (size_t i = 0; i < b->schema->count; i++)
+        builder_set_zone(&b->columns[i], zone);
 }
 
 size_t batch_builder_size(const struct batch_builder *b) {

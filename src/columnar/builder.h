@@ -3,6 +3,7 @@
 #pragma once
 
 #include "columnar/batch.h"
+#include "columnar/zone.h"
 
 struct builder {
     const struct type *type;
@@ -11,6 +12,7 @@ struct builder {
     struct buffer offsets, values;
     struct builder *children; /* type->child_count */
     bool too_large;           /* an offset passed INT32_MAX */
+    struct zone zone;         /* where text_parse and convert_value take times without one to be */
 };
 
 void builder_add_null(struct builder *b);
@@ -28,6 +30,8 @@ void builder_truncate(struct builder *b, size_t length);
 /* Borrows the type. On failure, and after builder_free, the builder is zeroed. */
 MUST_CHECK enum status builder_init(struct builder *b, const struct type *type, struct error *err);
 void builder_free(struct builder *b);
+/* Its children's too. A builder starts in UTC. */
+void builder_set_zone(struct builder *b, struct zone zone);
 /* The bytes in its buffers and its children's. */
 size_t builder_size(const struct builder *b);
 /* What has been built so far, valid until the next change; children's arrays come from `arena`. */
@@ -46,6 +50,7 @@ struct batch_builder {
 MUST_CHECK enum status batch_builder_init(struct batch_builder *b, struct schema *schema,
                                           struct error *err);
 void batch_builder_free(struct batch_builder *b);
+void batch_builder_set_zone(struct batch_builder *b, struct zone zone);
 /* The bytes gathered so far. */
 size_t batch_builder_size(const struct batch_builder *b);
 /* Every column must hold `rows` values. Leaves the builder empty, ready for more. */

@@ -6,6 +6,7 @@
 #include "columnar/map_keys.h"
 #include "columnar/match.h"
 #include "columnar/refusal.h"
+#include "columnar/temporal.h"
 #include "columnar/text.h"
 #include "columnar/text_nested.h"
 
@@ -82,6 +83,17 @@ enum status convert_wkb(struct builder *out, struct bytes wkb, struct error *err
     return STATUS_OK;
 }
 
+static bool convert_fixed_value(const struct builder *target, const struct array *source,
+                                size_t row, void *out) {
+    enum type_id from = source->type->id, to = target->type->id;
+    if (zone_is_utc(target->zone) || (from == TYPE_TIMESTAMPTZ) == (to == TYPE_TIMESTAMPTZ))
+        return fixed_convert_one(source, row, target->type, out);
+    struct moment moment = moment_load(from, source->values, row);
+    return moment_store(to == TYPE_TIMESTAMPTZ ? moment_from_local(moment, target->zone)
+                                               : moment_to_local(moment, target->zone),
+                        to, out);
+}
+
 static enum status convert_elements(struct builder *out, const struct array *source, size_t row,
                                     struct error *err) {
     size_t first = (size_t)source->offsets[row], count = (size_t)source->offsets[row + 1] - first;
@@ -118,7 +130,7 @@ enum status convert_value(struct builder *out, const struct array *source, size_
     case ROUTE_NONE:
         return refuse_types(err, source->type, out->type);
     case ROUTE_FIXED:
-        if (!fixed_convert_one(source, row, out->type, value))
+        if (!convert_fixed_value(out, source, row, value))
             return refuse_value(err, STATUS_INEXACT, source, row, COMPLAINT_INEXACT, out->type);
         builder_add_fixed(out, value);
         return STATUS_OK;

@@ -75,3 +75,15 @@ bool moment_store(struct moment moment, enum type_id id, void *out) {
     memcpy(out, &ticks, sizeof ticks);
     return moment.seconds_east == 0;
 }
+
+struct moment moment_to_local(struct moment instant, struct zone zone) {
+    if (!instant.infinite)
+        instant.seconds += zone_offset_at(zone, instant.seconds);
+    return instant;
+}
+
+struct moment moment_from_local(struct moment reading, struct zone zone) {
+    if (!reading.infinite)
+        reading.seconds -= zone_offset_of_local(zone, reading.seconds);
+    return reading;
+}

@@ -1,9 +1,10 @@
 /* Dates, times and intervals: their common form, and their text. Any thread. */
 #pragma once
 
+#include "columnar/calendar.h"
 #include "columnar/type.h"
+#include "columnar/zone.h"
 
-#define SECONDS_PER_DAY INT64_C(86400)
 #define NANOS_PER_MICRO INT64_C(1000)
 #define NANOS_PER_SECOND INT64_C(1000000000)
 
@@ -12,7 +13,7 @@ struct moment {
     int64_t seconds;
     int32_t nanos;        /* never negative */
     int32_t infinite;     /* -1, 0 or 1 */
-    int32_t seconds_east; /* of a time of day */
+    int32_t seconds_east; /* of a time of day, or the offset at which to show a TIMESTAMPTZ */
 };
 
 enum time_style {
@@ -34,14 +35,6 @@ static inline bool type_is_on_calendar(enum type_id id) {
     return id == TYPE_DATE || type_is_timestamp(id);
 }
 
-/* divisor is positive. */
-static inline int64_t divide_down(int64_t value, int64_t divisor) {
-    return value / divisor - (value % divisor < 0);
-}
-static inline int64_t remainder_up(int64_t value, int64_t divisor) {
-    return value % divisor + (value % divisor < 0 ? divisor : 0);
-}
-
 /* How many of a time's or timestamp's units make a second. */
 int64_t ticks_per_second(enum type_id id);
 /* Element i of a buffer of dates, times or timestamps. */
@@ -49,8 +42,13 @@ struct moment moment_load(enum type_id id, const void *values, size_t i);
 /* False when the type's unit is too coarse or its range too short. */
 MUST_CHECK bool moment_store(struct moment moment, enum type_id id, void *out);
 
-/* Each takes trimmed text, and fails with STATUS_BAD_VALUE or STATUS_INEXACT. */
-MUST_CHECK enum status moment_parse(struct bytes text, enum type_id id, void *out);
+/* Between an instant and what the zone's clock reads then. */
+struct moment moment_to_local(struct moment instant, struct zone zone);
+struct moment moment_from_local(struct moment reading, struct zone zone);
+
+/* Each takes trimmed text, and fails with STATUS_INEXACT or the family of STATUS_BAD_VALUE. */
+MUST_CHECK enum status moment_parse(struct bytes text, enum type_id id, struct zone zone,
+                                    void *out);
 MUST_CHECK enum status interval_parse(struct bytes text, struct interval *out);
 
 /* Each writes at `at`, without a terminator, and returns the end. */

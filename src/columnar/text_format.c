@@ -65,6 +65,18 @@ void text_format(struct buffer *out, const struct array *array, size_t row) {
     }
 }
 
+void text_format_in(struct buffer *out, const struct array *array, size_t row, struct zone zone) {
+    if (array->type->id != TYPE_TIMESTAMPTZ || zone_is_utc(zone)) {
+        text_format(out, array, row);
+        return;
+    }
+    struct moment moment = moment_load(TYPE_TIMESTAMPTZ, array->values, row);
+    moment.seconds_east = zone_offset_at(zone, moment.seconds);
+    char text[TEMPORAL_TEXT_SIZE];
+    const char *end = put_moment(text, moment, TYPE_TIMESTAMPTZ, TIME_STYLE_POSTGRES);
+    buffer_add(out, text, (size_t)(end - text));
+}
+
 static void json_fixed(struct buffer *out, const struct array *array, size_t row, bool as_key) {
     enum type_id id = array->type->id;
     bool quoted = as_key || (type_is_real(id) ? !isfinite(real_at(array, row))

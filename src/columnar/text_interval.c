@@ -144,7 +144,7 @@ static void scan_iso(struct reader *r, struct sum *sum) {
 
 enum status interval_parse(struct bytes text, struct interval *out) {
     if (text.size == 0)
-        return STATUS_BAD_VALUE;
+        return STATUS_BAD_DATETIME;
     struct reader r = reader_of(text);
     struct sum sum = {0};
     bool negative = scan_word(&r, "-P");
@@ -153,7 +153,7 @@ enum status interval_parse(struct bytes text, struct interval *out) {
     else
         negative = scan_postgres(&r, &sum);
     if (!reader_finished(&r))
-        return STATUS_BAD_VALUE;
+        return STATUS_BAD_DATETIME;
     for (size_t i = 0; negative && i < PART_COUNT; i++)
         sum.parts[i] = -sum.parts[i];
     *out = (struct interval){(int32_t)sum.parts[MONTHS], (int32_t)sum.parts[DAYS],

@@ -98,7 +98,7 @@ static enum status parse_fixed(struct builder *out, struct bytes text) {
     else if (id == TYPE_UUID)
         status = parse_uuid(text, value.bytes);
     else
-        status = moment_parse(text, id, &value);
+        status = moment_parse(text, id, out->zone, &value);
     if (!status)
         builder_add_fixed(out, &value);
     return status;
@@ -198,7 +198,7 @@ enum status text_parse(struct builder *out, struct bytes text, struct error *err
     if (!status)
         return STATUS_OK;
     if (out->type->id == TYPE_VARCHAR)
-        return refuse_text(err, status, text, "is not valid UTF-8", NULL);
+        return refuse_text(err, STATUS_BAD_ENCODING, text, "is not valid UTF-8", NULL);
     if (out->type->id == TYPE_GEOMETRY && status == STATUS_INEXACT)
         return refuse_text(err, status, text,
                            "has an SRID, which DuckLake does not keep, or a coordinate that no "

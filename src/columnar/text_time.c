@@ -1,47 +1,15 @@
 /* Dates, times and timestamps as text, in the proleptic Gregorian calendar. */
+#include <time.h>
+
 #include "columnar/numeral.h"
 #include "columnar/scanner.h"
 #include "columnar/temporal.h"
 
 enum {
-    DAYS_PER_ERA = 146097,  /* 400 years */
-    DAYS_TO_EPOCH = 719468, /* from 1 March of the year 0 */
     MAX_OFFSET_HOURS = 15,
     MAX_YEAR_DIGITS = 9,
     NANO_DIGITS = 9,
 };
-
-/* The year 0 is 1 BC. */
-struct date {
-    int64_t year;
-    int month, day;
-};
-
-/* Both directions count years from March, which puts the leap day last. */
-static int64_t days_of(struct date date) {
-    int64_t year = date.year - (date.month <= 2), era = divide_down(year, 400);
-    unsigned in_era = (unsigned)(year - era * 400), month = (unsigned)(date.month + 9) % 12;
-    unsigned days = in_era * 365 + in_era / 4 - in_era / 100 + (153 * month + 2) / 5;
-    return era * DAYS_PER_ERA + days + date.day - 1 - DAYS_TO_EPOCH;
-}
-
-static struct date date_of(int64_t days) {
-    int64_t era = divide_down(days + DAYS_TO_EPOCH, DAYS_PER_ERA);
-    unsigned day = (unsigned)(days + DAYS_TO_EPOCH - era * DAYS_PER_ERA);
-    unsigned year = (day - day / 1460 + day / 36524 - day / (DAYS_PER_ERA - 1)) / 365;
-    day -= year * 365 + year / 4 - year / 100;
-    unsigned month = (5 * day + 2) / 153;
-    return (struct date){era * 400 + year + (month >= 10), (int)(month + 2) % 12 + 1,
-                         (int)(day - (153 * month + 2) / 5) + 1};
-}
-
-static bool date_exists(struct date date) {
-    static const int lengths[] = {31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
-    if (date.month < 1 || date.month > 12 || date.day < 1 || date.day > lengths[date.month - 1])
-        return false;
-    return date.month != 2 || date.day < 29 ||
-           (date.year % 4 == 0 && (date.year % 100 != 0 || date.year % 400 == 0));
-}
 
 /* Reading */
 
@@ -56,8 +24,8 @@ static struct date scan_date(struct reader *r) {
     return date;
 }
 
-/* False if the fraction goes below a nanosecond. */
-static bool scan_clock(struct reader *r, struct moment *out) {
+/* What is wrong with a well-formed clock: a field's range, or a fraction below a nanosecond. */
+static enum status scan_clock(struct reader *r, struct moment *out) {
     static const int32_t scales[] = {0,     100000000, 10000000, 1000000, 100000,
                                      10000, 1000,      100,      10,      1};
     bool exact = true;
@@ -75,20 +43,16 @@ static bool scan_clock(struct reader *r, struct moment *out) {
         }
     }
     out->seconds = (hour * 60 + minute) * 60 + second;
-    r->failed |= minute > 59 || second > 59 || out->seconds + (out->nanos > 0) > SECONDS_PER_DAY;
-    return exact;
+    if (minute > 59 || second > 59 || out->seconds + (out->nanos > 0) > SECONDS_PER_DAY)
+        return STATUS_DATETIME_OVERFLOW;
+    return exact ? STATUS_OK : STATUS_INEXACT;
 }
 
-/* Seconds east of UTC; 0 when there is no offset. */
-static int32_t scan_offset(struct reader *r) {
+/* False when there is none. Sets *east, which starts at 0. */
+static bool scan_offset(struct reader *r, int32_t *east) {
     scan_spaces(r);
-    if (r->left == 0 || scan_char(r, 'Z') || scan_char(r, 'z'))
-        return 0;
-    if (scan_peek(r) != '+' && scan_peek(r) != '-') {
-        if (!scan_word(r, "UTC"))
-            scan_word(r, "GMT");
-        return 0;
-    }
+    if (scan_peek(r) != '+' && scan_peek(r) != '-')
+        return r->left > 0 && (scan_word(r, "Z") || scan_word(r, "UTC") || scan_word(r, "GMT"));
     bool west = scan_minus(r);
     int64_t hours = scan_digits(r, 1, 2), minutes = 0, seconds = 0;
     if (scan_char(r, ':') || ascii_is_digit(scan_peek(r)))
@@ -96,7 +60,8 @@ static int32_t scan_offset(struct reader *r) {
     if (scan_char(r, ':'))
         seconds = scan_digits(r, 2, 2);
     r->failed |= hours > MAX_OFFSET_HOURS || minutes > 59 || seconds > 59;
-    return (int32_t)((hours * 60 + minutes) * 60 + seconds) * (west ? -1 : 1);
+    *east = (int32_t)((hours * 60 + minutes) * 60 + seconds) * (west ? -1 : 1);
+    return true;
 }
 
 static bool parse_special(struct bytes text, struct moment *out) {
@@ -107,17 +72,19 @@ static bool parse_special(struct bytes text, struct moment *out) {
     return out->infinite || bytes_is_nocase(text, "epoch");
 }
 
-static enum status parse_on_calendar(struct bytes text, enum type_id id, struct moment *out) {
+static enum status parse_on_calendar(struct bytes text, enum type_id id, struct zone zone,
+                                     struct moment *out) {
     struct reader r = reader_of(text);
     struct date date = scan_date(&r);
     if (r.failed)
-        return parse_special(text, out) ? STATUS_OK : STATUS_BAD_VALUE;
+        return parse_special(text, out) ? STATUS_OK : STATUS_BAD_DATETIME;
     scan_spaces(&r);
     bool before_era = scan_peek(&r) == '(' && scan_word(&r, "(BC)"); /* where DuckDB puts it */
     scan_spaces(&r);
     bool timed = scan_char(&r, 'T') || scan_char(&r, 't') || ascii_is_digit(scan_peek(&r));
-    bool exact = !timed || scan_clock(&r, out);
-    int32_t east = scan_offset(&r);
+    enum status status = timed ? scan_clock(&r, out) : STATUS_OK;
+    int32_t east = 0;
+    bool has_offset = scan_offset(&r, &east);
     scan_spaces(&r);
     if (r.left > 0 && !before_era && !scan_word(&r, "AD"))
         before_era = scan_word(&r, "BC");
@@ -125,26 +92,45 @@ static enum status parse_on_calendar(struct bytes text, enum type_id id, struct 
         r.failed |= date.year < 1;
         date.year = 1 - date.year;
     }
-    if (!reader_finished(&r) || !date_exists(date))
-        return STATUS_BAD_VALUE;
-    /* JDBC sends a date with the client's offset, which does not make it another day. */
-    out->seconds += days_of(date) * SECONDS_PER_DAY - (timed || id != TYPE_DATE ? east : 0);
-    return exact ? STATUS_OK : STATUS_INEXACT;
-}
-
-static enum status parse_time_of_day(struct bytes text, struct moment *out) {
-    struct reader r = reader_of(text);
-    bool exact = scan_clock(&r, out);
-    out->seconds_east = scan_offset(&r);
     if (!reader_finished(&r))
-        return STATUS_BAD_VALUE;
-    return exact ? STATUS_OK : STATUS_INEXACT;
+        return STATUS_BAD_DATETIME;
+    if (!date_exists(date))
+        return STATUS_DATETIME_OVERFLOW;
+    out->seconds += days_of(date) * SECONDS_PER_DAY;
+    /* JDBC sends a date with the client's offset, which does not make it another day. */
+    if (has_offset && (timed || id != TYPE_DATE)) {
+        out->seconds -= east;
+        if (id != TYPE_TIMESTAMPTZ)
+            *out = moment_to_local(*out, zone);
+    } else if (id == TYPE_TIMESTAMPTZ && !zone_is_utc(zone)) {
+        *out = moment_from_local(*out, zone);
+    }
+    return status;
 }
 
-enum status moment_parse(struct bytes text, enum type_id id, void *out) {
+static int32_t current_offset(struct zone zone) {
+    return zone_offset_at(zone, time(NULL));
+}
+
+static enum status parse_time_of_day(struct bytes text, enum type_id id, struct zone zone,
+                                     struct moment *out) {
+    struct reader r = reader_of(text);
+    enum status status = scan_clock(&r, out);
+    bool has_offset = scan_offset(&r, &out->seconds_east);
+    if (id == TYPE_TIMETZ && !has_offset)
+        out->seconds_east = current_offset(zone);
+    /* JDBC sends a local time with the offset that the client's zone had in 1970, or has now. */
+    else if (id != TYPE_TIMETZ && out->seconds_east != 0 &&
+             (out->seconds_east == zone_offset_at(zone, 0) ||
+              out->seconds_east == current_offset(zone)))
+        out->seconds_east = 0;
+    return reader_finished(&r) ? status : STATUS_BAD_DATETIME;
+}
+
+enum status moment_parse(struct bytes text, enum type_id id, struct zone zone, void *out) {
     struct moment moment = {0};
-    enum status status = type_is_time_of_day(id) ? parse_time_of_day(text, &moment)
-                                                 : parse_on_calendar(text, id, &moment);
+    enum status status = type_is_time_of_day(id) ? parse_time_of_day(text, id, zone, &moment)
+                                                 : parse_on_calendar(text, id, zone, &moment);
     return status || moment_store(moment, id, out) ? status : STATUS_INEXACT;
 }
 
@@ -199,6 +185,7 @@ char *put_moment(char *at, struct moment moment, enum type_id id, enum time_styl
     }
     if (moment.infinite)
         return put_text(at, moment.infinite < 0 ? "-infinity" : "infinity");
+    moment.seconds += moment.seconds_east;
     struct date date = date_of(divide_down(moment.seconds, SECONDS_PER_DAY));
     at = put_date(at, date, style);
     if (id != TYPE_DATE) {
@@ -206,6 +193,6 @@ char *put_moment(char *at, struct moment moment, enum type_id id, enum time_styl
         at = put_clock(at, (uint64_t)remainder_up(moment.seconds, SECONDS_PER_DAY), moment.nanos);
     }
     if (id == TYPE_TIMESTAMPTZ)
-        at = put_offset(at, 0, style);
+        at = put_offset(at, moment.seconds_east, style);
     return style == TIME_STYLE_POSTGRES && date.year < 1 ? put_text(at, " BC") : at;
 }

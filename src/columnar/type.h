@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "columnar/alias.h"
 
 /* The numbers are stored in the log: never change one. */
 enum type_id {
@@ -65,6 +66,7 @@ struct type {
     uint8_t precision, scale; /* DECIMAL */
     size_t child_count;
     const struct field *children;
+    enum type_alias alias;
 };
 
 struct field {

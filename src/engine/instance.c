@@ -8,6 +8,7 @@
 #include "base/logging.h"
 #include "base/quote.h"
 #include "base/random.h"
+#include "engine/aliases.h"
 #include "engine/internal.h"
 
 static const char *const extensions[] = {"sqlite_scanner", "ducklake"};
@@ -116,6 +117,8 @@ enum status engine_create(const struct engine_config *config, struct engine **ou
         status = open_database(engine, config, err);
     if (!status)
         status = load_extensions(engine, config->extension_folder, err);
+    if (!status)
+        status = engine_add_aliases(engine, err);
     if (status)
         engine_destroy(engine);
     else

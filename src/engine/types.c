@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "engine/aliases.h"
 #include "engine/internal.h"
 
 static const duckdb_type counterparts[TYPE_ID_COUNT] = {
@@ -45,6 +46,13 @@ static bool is_json(duckdb_logical_type logical) {
     bool json = alias && strcmp(alias, "JSON") == 0;
     duckdb_free(alias);
     return json;
+}
+
+static enum type_alias alias_of(duckdb_logical_type logical) {
+    char *name = duckdb_logical_type_get_alias(logical);
+    enum type_alias alias = name ? engine_alias_named(name) : ALIAS_NONE;
+    duckdb_free(name);
+    return alias;
 }
 
 /* TYPE_ID_COUNT if nothing of ours holds it. */
@@ -125,7 +133,7 @@ static enum status read_element(duckdb_logical_type logical, size_t depth, struc
 static enum status read_type(duckdb_logical_type logical, size_t depth, struct arena *arena,
                              struct type *out, struct error *err) {
     enum status status = STATUS_OK;
-    *out = (struct type){.id = nearest_id(logical)};
+    *out = (struct type){.id = nearest_id(logical), .alias = alias_of(logical)};
     if (depth > TYPE_MAX_DEPTH) {
         status = error_set(err, STATUS_TOO_LARGE, "types nest at most %d deep", TYPE_MAX_DEPTH);
     } else if (out->id == TYPE_ID_COUNT) {
@@ -181,5 +189,7 @@ duckdb_logical_type type_to_duckdb(const struct type *type) {
     duckdb_logical_type made = duckdb_create_logical_type(counterparts[type->id]);
     if (type->id == TYPE_JSON)
         duckdb_logical_type_set_alias(made, "JSON");
+    else if (type->alias)
+        duckdb_logical_type_set_alias(made, engine_alias_name(type->alias));
     return made;
 }

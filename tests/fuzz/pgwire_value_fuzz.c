@@ -8,21 +8,23 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+static const struct zone UTC = {0};
+
 static void check_round_trip(const struct batch *batch) {
     const struct type *type = batch->columns[0].type;
     struct buffer row = {0}, again = {0};
     struct batch *copy = NULL;
     struct error err;
     bool binary = true;
-    if (!pg_encode_row(&row, batch, 0, &binary, &err)) {
+    if (!pg_encode_row(&row, batch, 0, &binary, UTC, &err)) {
         struct pg_parameter parameter = {.oid = pg_type_oid(pg_type_of(type)),
                                          .value = bytes_of(row.data + 6, row.size - 6),
                                          .is_binary = true};
         bool read = !pg_parameters_decode(&parameter, 1, &copy, &err) &&
-                    !pg_encode_row(&again, copy, 0, &binary, &err);
+                    !pg_encode_row(&again, copy, 0, &binary, UTC, &err);
         assert(read && bytes_equal(buffer_bytes(&row), buffer_bytes(&again)));
     }
-    pg_encode_text(&again, &batch->columns[0], 0);
+    pg_encode_text(&again, &batch->columns[0], 0, UTC);
     batch_release(copy);
     buffer_free(&row);
     buffer_free(&again);

@@ -30,8 +30,8 @@ static enum status write_batch(void *context, struct batch *batch, struct error 
     assert(batch->rows > 0 && batch->schema->count <= MAX_COLUMNS);
     for (size_t row = 0; row < batch->rows; row++) {
         if (sink->options->format != COPY_BINARY)
-            copy_write_line(sink->out, batch, row, sink->options);
-        else if (pg_encode_row(sink->out, batch, row, BINARY, err))
+            copy_write_line(sink->out, batch, row, sink->options, (struct zone){0});
+        else if (pg_encode_row(sink->out, batch, row, BINARY, (struct zone){0}, err))
             return error_status(err);
     }
     return STATUS_OK;

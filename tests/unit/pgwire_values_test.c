@@ -106,7 +106,7 @@ static enum status decode_binary(uint32_t oid, const char *hex) {
 /* The decoded value as a DataRow has it: text, or binary in hexadecimal. */
 static const char *encoded(bool binary) {
     struct buffer row = {0};
-    assert_int_equal(pg_encode_row(&row, decoded, 0, &binary, &err), STATUS_OK);
+    assert_int_equal(pg_encode_row(&row, decoded, 0, &binary, (struct zone){0}, &err), STATUS_OK);
     struct reader r = reader_of(buffer_bytes(&row));
     assert_int_equal(read_be(&r, 2), 1);
     struct bytes value = read_bytes(&r, read_be(&r, 4));

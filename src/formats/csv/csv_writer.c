@@ -66,7 +66,7 @@ void csv_write_row(struct buffer *out, const struct batch *batch, size_t row,
             continue;
         }
         size_t start = out->size;
-        (format->spell ? format->spell : text_format)(out, column, row);
+        (format->spell ? format->spell : text_format_in)(out, column, row, format->zone);
         finish_field(out, start, count == 1, format->force_quote && format->force_quote[i], format);
     }
     buffer_add_byte(out, '\n');

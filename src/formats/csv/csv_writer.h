@@ -3,14 +3,16 @@
 #pragma once
 
 #include "columnar/batch.h"
+#include "columnar/zone.h"
 
 /* Borrows everything. */
 struct csv_format {
     char delimiter, quote, escape;
     const char *null;
     const bool *force_quote; /* a flag for each column, or NULL */
-    /* Spells a value that is not null; NULL for text_format. */
-    void (*spell)(struct buffer *out, const struct array *array, size_t row);
+    /* Spells a value that is not null; NULL for text_format_in. */
+    void (*spell)(struct buffer *out, const struct array *array, size_t row, struct zone zone);
+    struct zone zone;
 };
 
 #define CSV_FORMAT_DEFAULT \

@@ -13,7 +13,7 @@ METRIC(overloads, METRIC_COUNTER, "weir_http_overloaded_total", "HTTP requests t
 static const struct header json_type = {"content-type", MEDIA_JSON};
 
 static int http_status(enum status status) {
-    switch (status) {
+    switch (status_family(status)) {
     case STATUS_MALFORMED:
     case STATUS_BAD_VALUE:
     case STATUS_INEXACT:
@@ -50,13 +50,9 @@ static int http_status(enum status status) {
         return 503;
     case STATUS_DISK_FULL:
         return 507;
-    case STATUS_OK:
-    case STATUS_IO:
-    case STATUS_CORRUPT:
-    case STATUS_INTERNAL:
-        break;
+    default:
+        return 500;
     }
-    return 500;
 }
 
 static const char *refusal_code(int status) {

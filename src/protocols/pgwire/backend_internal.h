@@ -39,6 +39,7 @@ struct portal {
     struct batch *batch;    /* the one being sent */
     size_t next_row;
     uint64_t row_limit, rows_sent; /* of the current Execute */
+    struct zone zone;              /* the session's, at the current Execute */
     bool warned_of_nanoseconds;
 };
 

@@ -24,6 +24,7 @@ enum status copy_reader_create(const struct copy_reader_config *config, struct c
         copy_reader_destroy(reader);
         return error_status(err);
     }
+    batch_builder_set_zone(&reader->builder, config->zone);
     if (!is_binary(reader))
         copy_text_begin(reader);
     *out = reader;

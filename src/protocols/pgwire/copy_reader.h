@@ -3,6 +3,7 @@
 #pragma once
 
 #include "columnar/batch.h"
+#include "columnar/zone.h"
 #include "sql/copy_options.h"
 
 #define COPY_BINARY_SIGNATURE "PGCOPY\n\377\r\n" /* and its terminator */
@@ -17,6 +18,7 @@ struct copy_reader_config {
     /* Borrows a batch that is not empty. Its failure is the reader's. */
     enum status (*deliver)(void *context, struct batch *batch, struct error *err);
     void *context;
+    struct zone zone; /* of times that name none */
 };
 
 struct copy_reader;

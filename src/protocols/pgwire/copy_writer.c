@@ -64,9 +64,10 @@ void copy_write_trailer(struct buffer *out, const struct copy_options *options) 
 }
 
 void copy_write_line(struct buffer *out, const struct batch *batch, size_t row,
-                     const struct copy_options *options) {
+                     const struct copy_options *options, struct zone zone) {
     if (options->format == COPY_CSV) {
         struct csv_format format = csv_format_of(options);
+        format.zone = zone;
         csv_write_row(out, batch, row, &format);
         return;
     }
@@ -76,7 +77,7 @@ void copy_write_line(struct buffer *out, const struct batch *batch, size_t row,
         if (array_is_null(&batch->columns[i], row)) {
             buffer_add_string(out, options->null);
         } else {
-            pg_encode_text(out, &batch->columns[i], row);
+            pg_encode_text(out, &batch->columns[i], row, zone);
             escape_field(out, start, options->delimiter);
         }
         buffer_add_byte(out, i + 1 < count ? (uint8_t)options->delimiter : '\n');

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "columnar/batch.h"
+#include "columnar/zone.h"
 #include "sql/copy_options.h"
 
 /* What precedes and follows the rows, which may be nothing. */
@@ -11,4 +12,4 @@ void copy_write_trailer(struct buffer *out, const struct copy_options *options);
 
 /* One line of text or CSV. A binary row is pg_encode_row's. */
 void copy_write_line(struct buffer *out, const struct batch *batch, size_t row,
-                     const struct copy_options *options);
+                     const struct copy_options *options, struct zone zone);

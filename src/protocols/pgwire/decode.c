@@ -105,7 +105,7 @@ static enum status decode_numeric(struct builder *out, struct bytes binary, stru
 
 static enum status decode_scalar(struct builder *out, const struct pg_scalar *scalar,
                                  struct bytes binary, struct error *err) {
-    if (scalar->size > 0)
+    if (type_layout(scalar->id) == LAYOUT_FIXED && scalar->size > 0)
         return decode_fixed(out, scalar, binary, err);
     struct reader r = reader_of(binary);
     switch (scalar->oid) {
@@ -119,6 +119,8 @@ static enum status decode_scalar(struct builder *out, const struct pg_scalar *sc
                              type_name(out->type->id));
         builder_add_string(out, binary);
         return STATUS_OK;
+    case OID_CHAR:
+        return text_parse(out, bytes_of(binary.data, binary.size > 0 && binary.data[0]), err);
     case OID_JSONB:
         if (read_be(&r, 1) != JSONB_VERSION)
             return error_set(err, STATUS_MALFORMED, "unknown version of binary jsonb");

@@ -61,10 +61,27 @@ static void add_element(struct buffer *out, struct bytes text) {
     buffer_add_byte(out, '"');
 }
 
-static void add_text(struct buffer *out, const struct array *array, size_t row, bool cut_nanos);
+struct spelling {
+    struct zone zone;
+    bool cut_nanos;
+};
+
+static void add_text(struct buffer *out, const struct array *array, size_t row,
+                     const struct spelling *how);
+
+static void add_text_vector(struct buffer *out, const struct array *list, size_t row) {
+    for (int32_t i = list->offsets[row]; i < list->offsets[row + 1]; i++) {
+        if (i > list->offsets[row])
+            buffer_add_byte(out, ' ');
+        if (array_is_null(list->children, (size_t)i))
+            buffer_add_string(out, "NULL");
+        else
+            text_format(out, list->children, (size_t)i);
+    }
+}
 
 static void add_text_array(struct buffer *out, const struct array *list, size_t row,
-                           bool cut_nanos) {
+                           const struct spelling *how) {
     const struct array *elements = &list->children[0];
     struct buffer element = {0};
     buffer_add_byte(out, '{');
@@ -76,7 +93,7 @@ static void add_text_array(struct buffer *out, const struct array *list, size_t 
             continue;
         }
         element.size = 0;
-        add_text(&element, elements, (size_t)i, cut_nanos);
+        add_text(&element, elements, (size_t)i, how);
         add_element(out, buffer_bytes(&element));
     }
     buffer_add_byte(out, '}');
@@ -84,26 +101,29 @@ static void add_text_array(struct buffer *out, const struct array *list, size_t 
     buffer_free(&element);
 }
 
-static void add_text(struct buffer *out, const struct array *array, size_t row, bool cut_nanos) {
+static void add_text(struct buffer *out, const struct array *array, size_t row,
+                     const struct spelling *how) {
     enum type_id id = array->type->id;
     if (id == TYPE_BOOLEAN) {
         buffer_add_byte(out, VALUE(uint8_t, array, row) ? 't' : 'f');
+    } else if (pg_is_array(array->type) && pg_is_vector(array->type)) {
+        add_text_vector(out, array, row);
     } else if (pg_is_array(array->type)) {
-        add_text_array(out, array, row, cut_nanos);
-    } else if (cut_nanos && has_nanoseconds(id)) {
+        add_text_array(out, array, row, how);
+    } else if (how->cut_nanos && has_nanoseconds(id)) {
         int64_t micros = floor_micros(VALUE(int64_t, array, row));
         struct type type = {.id = id == TYPE_TIME_NS ? TYPE_TIME : TYPE_TIMESTAMP};
         text_format(out, &(struct array){.type = &type, .length = 1, .values = &micros}, 0);
     } else {
-        text_format(out, array, row);
+        text_format_in(out, array, row, how->zone);
     }
 }
 
-void pg_encode_text(struct buffer *out, const struct array *array, size_t row) {
-    add_text(out, array, row, false);
+void pg_encode_text(struct buffer *out, const struct array *array, size_t row, struct zone zone) {
+    add_text(out, array, row, &(struct spelling){zone});
 }
 
-/* ---- Binary. False means a value beyond the form's range. ---- */
+/* ---- Binary. False means a value that the form cannot hold. ---- */
 
 static inline void add_swapped(struct buffer *out, const struct array *array, size_t row,
                                size_t width) {
@@ -131,7 +151,8 @@ static bool add_timestamp(struct buffer *out, int64_t ticks, int64_t micros_per_
     return true;
 }
 
-static bool add_field(struct buffer *out, const struct array *array, size_t row, bool binary);
+static bool add_field(struct buffer *out, const struct array *array, size_t row,
+                      const struct spelling *as_text);
 
 static bool add_binary_array(struct buffer *out, const struct array *list, size_t row) {
     const struct array *elements = &list->children[0];
@@ -139,15 +160,16 @@ static bool add_binary_array(struct buffer *out, const struct array *list, size_
     bool has_null = false;
     for (size_t i = start; i < end && !has_null; i++)
         has_null = array_is_null(elements, i);
-    buffer_add_be(out, end > start, 4); /* an empty array has no dimensions */
+    bool vector = pg_is_vector(list->type), has_dimension = end > start || vector;
+    buffer_add_be(out, has_dimension, 4);
     buffer_add_be(out, has_null, 4);
-    buffer_add_be(out, pg_type_of(elements->type).scalar->oid, 4);
-    if (end > start) {
+    buffer_add_be(out, pg_type_of(list->type).scalar->oid, 4);
+    if (has_dimension) {
         buffer_add_be(out, end - start, 4);
-        buffer_add_be(out, 1, 4); /* the lower bound */
+        buffer_add_be(out, !vector, 4); /* the lower bound */
     }
     for (size_t i = start; i < end; i++)
-        if (!add_field(out, elements, i, true))
+        if (!add_field(out, elements, i, NULL))
             return false;
     return true;
 }
@@ -182,6 +204,15 @@ static bool add_binary_temporal(struct buffer *out, const struct array *array, s
     }
 }
 
+static bool add_binary_text(struct buffer *out, const struct array *array, size_t row) {
+    struct bytes text = array_string(array, row);
+    enum type_alias alias = array->type->alias;
+    if (alias == ALIAS_CHAR && text.size == 0)
+        buffer_add_byte(out, 0);
+    buffer_add_bytes(out, text);
+    return alias < ALIAS_REGCLASS_NAME || alias > ALIAS_REGROLE_NAME; /* whose number is gone */
+}
+
 static bool add_binary(struct buffer *out, const struct array *array, size_t row) {
     switch (array->type->id) {
     case TYPE_BOOLEAN:
@@ -204,7 +235,7 @@ static bool add_binary(struct buffer *out, const struct array *array, size_t row
         add_swapped(out, array, row, 4);
         return true;
     case TYPE_UINT32:
-        buffer_add_be(out, VALUE(uint32_t, array, row), 8);
+        buffer_add_be(out, VALUE(uint32_t, array, row), array->type->alias ? 4 : 8);
         return true;
     case TYPE_INT64:
     case TYPE_DOUBLE:
@@ -223,6 +254,7 @@ static bool add_binary(struct buffer *out, const struct array *array, size_t row
         buffer_add(out, (const uint8_t *)array->values + 16 * row, 16);
         return true;
     case TYPE_VARCHAR:
+        return add_binary_text(out, array, row);
     case TYPE_JSON:
     case TYPE_BLOB:
         buffer_add_bytes(out, array_string(array, row));
@@ -240,13 +272,15 @@ static bool add_binary(struct buffer *out, const struct array *array, size_t row
     }
 }
 
-static bool add_field(struct buffer *out, const struct array *array, size_t row, bool binary) {
+/* In binary if `as_text` is NULL. */
+static bool add_field(struct buffer *out, const struct array *array, size_t row,
+                      const struct spelling *as_text) {
     size_t length_at = out->size;
     buffer_add_be(out, UINT32_MAX, 4);
     if (array_is_null(array, row))
         return true;
-    if (!binary)
-        add_text(out, array, row, true);
+    if (as_text)
+        add_text(out, array, row, as_text);
     else if (!add_binary(out, array, row))
         return false;
     buffer_set_be(out, length_at, out->size - length_at - 4, 4);
@@ -254,13 +288,14 @@ static bool add_field(struct buffer *out, const struct array *array, size_t row,
 }
 
 enum status pg_encode_row(struct buffer *out, const struct batch *batch, size_t row,
-                          const bool *binary, struct error *err) {
+                          const bool *binary, struct zone zone, struct error *err) {
+    struct spelling as_text = {zone, .cut_nanos = true};
     buffer_add_be(out, batch->schema->count, 2);
     for (size_t i = 0; i < batch->schema->count; i++)
-        if (!add_field(out, &batch->columns[i], row, binary[i]))
+        if (!add_field(out, &batch->columns[i], row, binary[i] ? NULL : &as_text))
             return error_set(err, STATUS_INEXACT,
-                             "column \"%s\" holds a value beyond the range of PostgreSQL's binary "
-                             "format; ask for text",
+                             "column \"%s\" holds a value that PostgreSQL's binary format "
+                             "cannot; ask for text",
                              batch->schema->fields[i].name);
     return STATUS_OK;
 }

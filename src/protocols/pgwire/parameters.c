@@ -36,6 +36,8 @@ enum status pg_parameters_declare(const uint32_t *oids, size_t count, struct sch
     for (size_t i = 0; allocated && i < count; i++) {
         struct pg_type declared = pg_type_by_oid(oids[i]);
         struct type type = {.id = declared.scalar ? declared.scalar->id : TYPE_NULL};
+        type.alias =
+            declared.scalar && type.id != TYPE_VARCHAR ? declared.scalar->alias : ALIAS_NONE;
         if (type.id == TYPE_DECIMAL) {
             type.precision = DECIMAL_MAX_PRECISION;
             type.scale = DECLARED_NUMERIC_SCALE;
@@ -171,10 +173,29 @@ static enum status choose_reading(struct arena *arena, const struct pg_parameter
     if (!type)
         return error_no_memory(err);
     type->id = numeric ? TYPE_VARCHAR : form.scalar->id;
+    type->alias = type->id == TYPE_VARCHAR ? ALIAS_NONE : form.scalar->alias;
     if (form.is_array && !nest(arena, type, pg_array_depth(p->value, p->is_binary)))
         return error_no_memory(err);
     *out = (struct reading){form, type, numeric};
     return STATUS_OK;
+}
+
+/* "1 2 3". */
+static enum status parse_vector(struct builder *out, struct bytes text, struct error *err) {
+    for (text = bytes_trim(text); text.size > 0;) {
+        const uint8_t *space = memchr(text.data, ' ', text.size);
+        size_t size = space ? (size_t)(space - text.data) : text.size;
+        if (text_parse(out->children, bytes_of(text.data, size), err))
+            return error_status(err);
+        text = bytes_trim(bytes_of(text.data + size, text.size - size));
+    }
+    builder_close_value(out);
+    return STATUS_OK;
+}
+
+static enum status parse_text(struct builder *out, struct bytes text, struct error *err) {
+    bool vector = pg_is_array(out->type) && pg_is_vector(out->type);
+    return vector ? parse_vector(out, text, err) : text_parse(out, text, err);
 }
 
 static enum status decode_one(struct arena *arena, const struct pg_parameter *p,
@@ -182,10 +203,11 @@ static enum status decode_one(struct arena *arena, const struct pg_parameter *p,
     struct reading reading;
     if (choose_reading(arena, p, &reading, err) || builder_init(out, reading.type, err))
         return error_status(err);
+    builder_set_zone(out, p->zone);
     if (p->is_null)
         builder_add_null(out);
     else if (p->is_binary ? pg_decode_binary(out, reading.form, p->value, err)
-                          : text_parse(out, p->value, err))
+                          : parse_text(out, p->value, err))
         return error_status(err);
     return reading.by_measure ? retype_numerics(arena, out, err) : STATUS_OK;
 }

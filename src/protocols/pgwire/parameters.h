@@ -2,12 +2,14 @@
 #pragma once
 
 #include "columnar/batch.h"
+#include "columnar/zone.h"
 
 struct pg_parameter {
     uint32_t oid;                /* as the client declared it */
     const struct type *inferred; /* counts where pg_parameter_is_open; may be NULL */
     struct bytes value;
     bool is_null, is_binary;
+    struct zone zone; /* of times that name none */
 };
 
 /* Whether a declaration leaves the type to the server: none, or one that Weir does not know. */

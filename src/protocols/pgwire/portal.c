@@ -164,9 +164,10 @@ static enum status send_row(struct backend *b, struct portal *portal,
     size_t start = copy ? begin_copy_data(b, portal, copy) : message_begin(out, SERVER_DATA_ROW);
     enum status status = STATUS_OK;
     if (copy && copy->format != COPY_BINARY)
-        copy_write_line(out, portal->batch, portal->next_row, copy);
+        copy_write_line(out, portal->batch, portal->next_row, copy, portal->zone);
     else
-        status = pg_encode_row(out, portal->batch, portal->next_row, portal->binary, err);
+        status =
+            pg_encode_row(out, portal->batch, portal->next_row, portal->binary, portal->zone, err);
     if (!status && out->size - start > INT32_MAX)
         status = error_set(err, STATUS_TOO_LARGE, "a row is too large for PostgreSQL's protocol");
     if (status || buffer_check(out, err)) {
@@ -271,7 +272,8 @@ static enum status begin_copy_in(struct backend *b, struct portal *portal, struc
                                         .batch_size = COPY_BATCH_SIZE,
                                         .batch_rows = result_batch_rows(portal->result),
                                         .deliver = append_batch,
-                                        .context = portal->result};
+                                        .context = portal->result,
+                                        .zone = portal->zone};
     if (copy_reader_create(&config, &b->copy, err))
         return error_status(err);
     message_copy_response(&b->out, SERVER_COPY_IN, config.columns->count,

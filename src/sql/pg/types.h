@@ -12,13 +12,16 @@ enum pg_oid {
     OID_NAME = 19,
     OID_INT8 = 20,
     OID_INT2 = 21,
+    OID_INT2VECTOR = 22,
     OID_INT4 = 23,
     OID_TEXT = 25,
     OID_OID = 26,
+    OID_OIDVECTOR = 30,
     OID_JSON = 114,
     OID_FLOAT4 = 700,
     OID_FLOAT8 = 701,
     OID_UNKNOWN = 705,
+    OID_TEXT_ARRAY = 1009,
     OID_BPCHAR = 1042,
     OID_VARCHAR = 1043,
     OID_DATE = 1082,
@@ -40,9 +43,10 @@ enum {
 
 struct pg_scalar {
     uint32_t oid, array_oid;
-    int16_t size;    /* of the binary form; -1 if it varies */
+    int16_t size;    /* as PostgreSQL stores it; -1 if it varies */
     enum type_id id; /* the type that holds its values */
     const char *name;
+    enum type_alias alias;
 };
 
 /* A scalar, or an array of it. */
@@ -68,4 +72,10 @@ static inline int16_t pg_type_size(struct pg_type type) {
 
 static inline bool pg_is_array(const struct type *type) {
     return type->id == TYPE_LIST && !type->children[0].type.child_count;
+}
+
+/* Whether an array is an int2vector or oidvector, which counts from 0 and is spelled "1 2 3". */
+static inline bool pg_is_vector(const struct type *array) {
+    enum type_alias alias = array->children[0].type.alias;
+    return alias == ALIAS_INT2VECTOR_ITEM || alias == ALIAS_OIDVECTOR_ITEM;
 }
