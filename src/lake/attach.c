@@ -1,15 +1,17 @@
 #include "lake/attach.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/quote.h"
+#include "engine/engine.h"
 
 /* Leaves the list of options open. In WAL mode readers and the writer do not block each other. */
-static void write_start(struct buffer *sql, const char *metadata_path, const char *name,
-                        bool create) {
+static void write_start(struct buffer *sql, const char *verb, const char *metadata_path,
+                        const char *name, bool create) {
     struct buffer target = {0};
     buffer_printf(&target, "ducklake:%s", metadata_path);
-    buffer_add_string(sql, "ATTACH ");
+    buffer_printf(sql, "%s ", verb);
     quote_sql_string(sql, buffer_string(&target));
     buffer_add_string(sql, " AS ");
     quote_sql_name(sql, name);
@@ -21,14 +23,14 @@ static void write_start(struct buffer *sql, const char *metadata_path, const cha
 
 void attach_write(struct buffer *sql, const char *metadata_path, const char *name,
                   enum attach_mode mode) {
-    write_start(sql, metadata_path, name, false);
+    write_start(sql, "ATTACH", metadata_path, name, false);
     buffer_add_string(sql, mode == ATTACH_HIDDEN ? ", HIDDEN true" : "");
     buffer_add_string(sql, mode == ATTACH_READ_WRITE ? ")" : ", READ_ONLY)");
 }
 
 void attach_write_publisher(struct buffer *sql, const char *metadata_path, const char *name,
                             const char *metadata_name, const char *data_path, bool create) {
-    write_start(sql, metadata_path, name, create);
+    write_start(sql, "ATTACH", metadata_path, name, create);
     /* Otherwise each stream gets a table for inlined rows, which every query would then read. */
     buffer_add_string(sql, ", DATA_INLINING_ROW_LIMIT 0, METADATA_CATALOG ");
     quote_sql_string(sql, metadata_name);
@@ -44,4 +46,29 @@ void attach_write_next_offset(struct buffer *sql, const char *name, uint64_t tab
         sql, "(SELECT coalesce(max(next_offset) FILTER (table_id = %" PRIu64 "), 0) FROM ", table);
     quote_sql_name(sql, name);
     buffer_add_string(sql, "." LAKE_PROGRESS_TABLE ")");
+}
+
+void attach_side_name(const char *lake_id, enum attach_side side, char out[ATTACH_SIDE_NAME_SIZE]) {
+    snprintf(out, ATTACH_SIDE_NAME_SIZE, ENGINE_HIDDEN_PREFIX "%s_%s",
+             side == ATTACH_FOR_HISTORY ? "history" : "corrections", lake_id);
+    for (char *dash = out; (dash = strchr(dash, '-'));)
+        *dash = '_';
+}
+
+void attach_write_side(struct buffer *sql, const char *metadata_path, const char *lake_id,
+                       enum attach_side side) {
+    char name[ATTACH_SIDE_NAME_SIZE];
+    attach_side_name(lake_id, side, name);
+    write_start(sql, "ATTACH IF NOT EXISTS", metadata_path, name, false);
+    /* Every query of the catalog would read a table of inlined rows. */
+    buffer_printf(sql, ", HIDDEN true, %s)",
+                  side == ATTACH_FOR_HISTORY ? "READ_ONLY" : "DATA_INLINING_ROW_LIMIT 0");
+}
+
+void attach_write_detach_sides(struct buffer *sql, const char *lake_id) {
+    for (enum attach_side side = ATTACH_FOR_CORRECTIONS; side <= ATTACH_FOR_HISTORY; side++) {
+        char name[ATTACH_SIDE_NAME_SIZE];
+        attach_side_name(lake_id, side, name);
+        buffer_printf(sql, "DETACH DATABASE IF EXISTS %s;", name);
+    }
 }

@@ -26,3 +26,21 @@ void attach_write_publisher(struct buffer *sql, const char *metadata_path, const
 
 /* Appends a scalar subquery: the first offset of `table` that the lake attached as `name` lacks. */
 void attach_write_next_offset(struct buffer *sql, const char *name, uint64_t table);
+
+/* A user's engine attaches a streaming lake again, hidden and on first use, for each of these. Each
+ * attachment takes its own snapshot, so neither disturbs the order that reading.c keeps. */
+enum attach_side {
+    ATTACH_FOR_CORRECTIONS,
+    ATTACH_FOR_HISTORY
+};
+
+enum {
+    ATTACH_SIDE_NAME_SIZE = 64
+};
+
+/* The name needs no quotes. */
+void attach_side_name(const char *lake_id, enum attach_side side, char out[ATTACH_SIDE_NAME_SIZE]);
+/* Each appends SQL that does nothing if it has been done. */
+void attach_write_side(struct buffer *sql, const char *metadata_path, const char *lake_id,
+                       enum attach_side side);
+void attach_write_detach_sides(struct buffer *sql, const char *lake_id);

@@ -50,13 +50,21 @@ static void parse_query(struct parser *p, struct command *c, struct bytes with) 
     c->body = bytes_of_string(parser_keep(p, &query));
 }
 
+struct bytes command_parse_returning(struct parser *p) {
+    const uint8_t *start = p->token.text.data;
+    do
+        parser_skip(p);
+    while (p->token.kind != TOKEN_END);
+    return parser_text_since(p, start);
+}
+
 void command_parse_insert(struct parser *p, struct command *c, struct bytes with) {
     if (parser_accept(p, "OR REPLACE") || parser_accept(p, "OR IGNORE"))
         c->stream_refusal = "INSERT OR (a stream has no keys)";
     parser_expect(p, "INTO");
     c->target = parser_qualified_name(p);
     if (parser_accept(p, "AS"))
-        (void)parser_name(p);
+        c->alias = parser_name(p);
     c->by_name = parser_accept(p, "BY NAME");
     (void)parser_accept(p, "BY POSITION");
     if (!c->by_name && at_column_list(p)) {
@@ -74,10 +82,10 @@ void command_parse_insert(struct parser *p, struct command *c, struct bytes with
         parse_query(p, c, with);
     }
 
-    if (token_is(p->token, "RETURNING"))
-        c->stream_refusal = "INSERT ... RETURNING";
+    if (parser_accept(p, "RETURNING"))
+        c->returning = command_parse_returning(p);
     else if (at_trailing_clause(p))
-        c->stream_refusal = "ON CONFLICT (a stream has no keys)";
+        c->stream_refusal = "ON CONFLICT (a stream has no keys; MERGE can update or insert)";
     else
         parser_expect_end(p);
 }

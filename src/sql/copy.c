@@ -1,5 +1,5 @@
 /* COPY between a client and a table. The front end reads and writes the bytes. */
-#include "sql/session_state.h"
+#include "sql/load.h"
 
 static enum status flag_columns(struct result *result, struct copy_columns named, const bool **out,
                                 struct error *err) {
@@ -36,17 +36,22 @@ static enum status start_copy(struct call *call, enum result_kind kind, struct e
     return status;
 }
 
+static enum status open_stream(struct call *call, struct error *err) {
+    struct result *result = call->result;
+    enum status status =
+        destination_open(&call->route, call->command->columns, &result->destination, err);
+    if (status == STATUS_OK)
+        result->columns = schema_retain(result->destination.columns);
+    return status;
+}
+
 enum status copy_in_execute(struct call *call, struct error *err) {
     if (!route_is_stream(&call->route))
         return error_set(err, STATUS_UNSUPPORTED,
                          "COPY FROM STDIN needs a stream: a table in a database named *__stream");
-    struct result *result = call->result;
     enum status status =
-        destination_open(&call->route, call->command->columns, &result->destination, err);
-    if (status != STATUS_OK)
-        return status;
-    result->columns = schema_retain(result->destination.columns);
-    return start_copy(call, RESULT_COPY_IN, err);
+        route_is_stream(&call->route) ? open_stream(call, err) : load_begin(call, err);
+    return status == STATUS_OK ? start_copy(call, RESULT_COPY_IN, err) : status;
 }
 
 enum status copy_out_execute(struct call *call, struct error *err) {

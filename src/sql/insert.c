@@ -1,7 +1,7 @@
 /* INSERT into a stream. */
 #include <stdlib.h>
 
-#include "sql/session_state.h"
+#include "sql/returning.h"
 
 /* Roughly what a batch may come to once the table's other columns are filled in. */
 #define FILLED_BATCH_SIZE (32 * MIB)
@@ -96,35 +96,60 @@ static enum status name_by_position(const struct schema *source, const struct sc
     return status;
 }
 
-static enum status insert_query(struct call *call, const struct destination *to,
-                                struct error *err) {
-    struct result *result = call->result;
-    enum status status = query_execute(call, call->command->body, err);
-    if (status != STATUS_OK)
-        return status;
-    if (result->kind != RESULT_ROWS)
+enum status insert_rows(struct call *call, const struct destination *to, struct batch *batch,
+                        struct error *err) {
+    struct session *session = call->session;
+    uint64_t rows_before = call->result->rows;
+    if (!to->returned)
+        return transaction_append(session, to, batch, rows_before, err);
+    /* Defaults are evaluated here, once, so that the rows returned are those stored. */
+    struct defaults defaults = evaluator_defaults(&session->evaluator);
+    struct batch *whole = NULL;
+    enum status status =
+        conform_batch(batch, to->table->columns, rows_before, &defaults, &whole, err);
+    if (status == STATUS_OK)
+        status = transaction_append(session, to, whole, rows_before, err);
+    if (status == STATUS_OK)
+        status = held_add(to->returned, whole, err);
+    batch_release(whole);
+    return status;
+}
+
+static enum status insert_from(struct call *call, const struct destination *to,
+                               struct result *source, struct error *err) {
+    if (source->kind != RESULT_ROWS)
         return error_set(err, STATUS_SYNTAX, "the source of an INSERT must be a query");
+    enum status status = STATUS_OK;
     if (!call->command->by_name) {
         /* result_next hands out its rows under whatever names `columns` has. */
-        struct schema *source = result->columns;
-        status = destination_check_width(to, call->command, source->count, err);
+        struct schema *given = source->columns;
+        status = destination_check_width(to, call->command, given->count, err);
         if (status == STATUS_OK)
-            status = name_by_position(source, to->columns, &result->columns, err);
+            status = name_by_position(given, to->columns, &source->columns, err);
         if (status == STATUS_OK)
-            schema_release(source);
+            schema_release(given);
     }
     if (status == STATUS_OK)
-        status = conform_check(result->columns, to->table->columns, err);
+        status = conform_check(source->columns, to->table->columns, err);
 
     for (struct batch *batch = NULL; status == STATUS_OK; batch_release(batch)) {
-        status = result_next(result, &batch, err);
+        status = result_next(source, &batch, err);
         if (!batch)
             break;
-        status = transaction_append(call->session, to, batch, result->rows - batch->rows, err);
+        status = insert_rows(call, to, batch, err);
+        call->result->rows += batch->rows;
     }
-    result->kind = RESULT_COMMAND;
-    schema_release(result->columns);
-    result->columns = NULL;
+    return status;
+}
+
+static enum status insert_query(struct call *call, const struct destination *to,
+                                struct error *err) {
+    struct part query = {call->statement};
+    part_add(&query, call->command->body);
+    enum status status = part_run(&query, call->parameters, NULL, err);
+    if (status == STATUS_OK)
+        status = insert_from(call, to, query.result, err);
+    part_free(&query);
     return status;
 }
 
@@ -136,29 +161,65 @@ static enum status insert_defaults(struct call *call, const struct destination *
     if (status == STATUS_OK)
         status = batch_create(no_columns, 1, &row, err);
     if (status == STATUS_OK)
-        status = transaction_append(call->session, to, row, 0, err);
+        status = insert_rows(call, to, row, err);
     call->result->rows = 1;
     batch_release(row);
     schema_release(no_columns);
     return status;
 }
 
+static struct returning returning_of(const struct command *command, const struct destination *to) {
+    return (struct returning){command->returning, command->alias, to->lake, to->table};
+}
+
+enum status insert_describe(struct statement *statement, const struct route *route,
+                            struct error *err) {
+    const struct command *command = &statement->command;
+    struct destination to = {0};
+    struct part query = {statement};
+    enum status status = destination_open(route, command->columns, &to, err);
+    if (status == STATUS_OK && command->parameter_count > 0 && command->source == INSERT_VALUES)
+        status = values_describe(statement, &to, err);
+    if (status == STATUS_OK && command->parameter_count > 0 && command->source == INSERT_QUERY) {
+        part_add(&query, command->body);
+        status = part_describe(&query, NULL, err);
+    }
+    if (status == STATUS_OK && command->returning.size > 0) {
+        struct returning returning = returning_of(command, &to);
+        status = returning_describe(statement, &returning, err);
+    }
+    part_free(&query);
+    destination_close(&to);
+    return status;
+}
+
+static enum status insert_source(struct call *call, const struct destination *to,
+                                 struct error *err) {
+    if (call->command->source == INSERT_VALUES)
+        return values_insert(call, to, err);
+    return call->command->source == INSERT_QUERY ? insert_query(call, to, err)
+                                                 : insert_defaults(call, to, err);
+}
+
+static enum status insert_returning(struct call *call, struct destination *to, struct error *err) {
+    struct returning returning = returning_of(call->command, to);
+    struct held stored;
+    held_init(&stored, &call->session->service->config, to->table->columns);
+    to->returned = &stored;
+    enum status status = insert_source(call, to, err);
+    to->returned = NULL;
+    if (status == STATUS_OK)
+        status = returning_answer(call, &returning, &stored, err);
+    held_free(&stored);
+    return status;
+}
+
 enum status insert_execute(struct call *call, struct error *err) {
     struct destination to = {0};
     enum status status = destination_open(&call->route, call->command->columns, &to, err);
-    if (status != STATUS_OK)
-        return status;
-    switch (call->command->source) {
-    case INSERT_VALUES:
-        status = values_insert(call, &to, err);
-        break;
-    case INSERT_DEFAULT_VALUES:
-        status = insert_defaults(call, &to, err);
-        break;
-    case INSERT_QUERY:
-        status = insert_query(call, &to, err);
-        break;
-    }
+    if (status == STATUS_OK)
+        status = call->command->returning.size > 0 ? insert_returning(call, &to, err)
+                                                   : insert_source(call, &to, err);
     destination_close(&to);
     return status;
 }

@@ -30,7 +30,8 @@ static enum status write_in_engine(struct call *call, struct error *err) {
     enum status status =
         call->route.lake ? transaction_join_engine(session, call->route.lake, err) : STATUS_OK;
     if (status == STATUS_OK)
-        status = run_query(call, err);
+        status = call->command->kind == COMMAND_COPY_IN ? copy_in_execute(call, err)
+                                                        : run_query(call, err);
     if (status == STATUS_OK && call->route.lake && call->command->defines)
         status = transaction_commit_implicit(session, err);
     session->has_temporary |= !call->route.lake;
@@ -48,15 +49,14 @@ static enum status write_to_stream(struct call *call, struct error *err) {
     if (command->stream_refusal || command->kind == COMMAND_CHANGE)
         return error_set(err, STATUS_UNSUPPORTED, "a streaming database does not support %s",
                          command->stream_refusal ? command->stream_refusal : command->tag);
-    return insert_execute(call, err);
+    return command->kind == COMMAND_COPY_IN ? copy_in_execute(call, err)
+                                            : insert_execute(call, err);
 }
 
 enum status run_write(struct call *call, struct error *err) {
     enum status status = session_route(call->session, call->command, &call->route, err);
     if (status != STATUS_OK)
         return status;
-    if (call->command->kind == COMMAND_COPY_IN)
-        return copy_in_execute(call, err);
     return route_is_stream(&call->route) ? write_to_stream(call, err) : write_in_engine(call, err);
 }
 
