@@ -19,6 +19,8 @@ struct config {
     enum logging_level log_level;
     enum log_format log_format;
     uint64_t stop_millis;
+    const char *import_dir;
+    int64_t correction_timeout;
     size_t query_workers, ingest_workers;
     struct engine_config engine; /* each user's */
     struct log_config log;

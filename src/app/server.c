@@ -1,5 +1,7 @@
 #include "app/server.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "app/admin.h"
@@ -75,7 +77,14 @@ static enum status start_catalogs(struct server *server, struct error *err) {
         .users_folder = server->folder->users,
         .catalogs_folder = server->folder->catalogs,
         .storage_folder = buffer_string(&server->storage_folder),
+        .correction_timeout = server->config->correction_timeout,
+        /* The rest must be free to run the COMMIT that they wait for. */
+        .max_lock_waiters = (unsigned)MAX(server->config->query_workers / 2, 1),
     };
+    char import_folder[PATH_MAX];
+    const char *import_dir = server->config->import_dir;
+    if (import_dir && !(sql.import_folder = realpath(import_dir, import_folder)))
+        return error_errno(err, errno, "--import-dir %s", import_dir);
     if (sql_service_create(&sql, &server->sql, err) != STATUS_OK)
         return error_status(err);
     return sql_service_welcome(server->sql, &server->admin, err);

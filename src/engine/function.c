@@ -81,21 +81,22 @@ static void start(duckdb_init_info info) {
         duckdb_init_set_error(info, failure_remember(connection, &err));
 }
 
-static enum status feed_chunk(struct feed *feed, duckdb_data_chunk chunk, struct error *err) {
-    size_t count = MIN(feed->batch->rows - feed->next_row, duckdb_vector_size());
-    for (size_t i = 0; i < feed->batch->schema->count; i++)
-        if (!fill_vector(duckdb_data_chunk_get_vector(chunk, i), &feed->batch->columns[i],
-                         feed->next_row, count))
-            return error_no_memory(err);
-    feed->next_row += count;
+bool fill_from_batch(duckdb_data_chunk chunk, const struct batch *batch, size_t *next_row) {
+    size_t count = MIN(batch->rows - *next_row, duckdb_vector_size());
+    for (size_t i = 0; i < batch->schema->count; i++)
+        if (!fill_vector(duckdb_data_chunk_get_vector(chunk, i), &batch->columns[i], *next_row,
+                         count))
+            return false;
+    *next_row += count;
     duckdb_data_chunk_set_size(chunk, count);
-    return STATUS_OK;
+    return true;
 }
 
 static void produce(duckdb_function_info info, duckdb_data_chunk chunk) {
     struct engine_connection *connection = duckdb_function_get_bind_data(info);
+    struct feed *feed = duckdb_function_get_init_data(info);
     struct error err;
-    if (feed_chunk(duckdb_function_get_init_data(info), chunk, &err))
+    if (!fill_from_batch(chunk, feed->batch, &feed->next_row) && error_no_memory(&err))
         duckdb_function_set_error(info, failure_remember(connection, &err));
 }
 

@@ -42,6 +42,8 @@ struct engine_connection {
     duckdb_catalog catalog;
     void *kept;
     void (*release_kept)(void *kept);
+
+    struct engine_input *input; /* see input.h */
 };
 
 /* ---- instance.c ---- */
@@ -105,6 +107,9 @@ duckdb_value value_of(const struct array *source, size_t row);
 
 MUST_CHECK enum status function_declare(duckdb_bind_info info, const struct field *columns,
                                         size_t count, struct error *err);
+/* Fills a chunk with the rows from *next_row on, and advances that. False as for fill_vector. */
+MUST_CHECK bool fill_from_batch(duckdb_data_chunk chunk, const struct batch *batch,
+                                size_t *next_row);
 /* Takes `function`. */
 MUST_CHECK enum status function_register(struct engine *engine, const char *name,
                                          duckdb_table_function function, struct error *err);

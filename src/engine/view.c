@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/quote.h"
+#include "engine/input.h"
 #include "engine/internal.h"
 
 #define EXPAND_FUNCTION ENGINE_HIDDEN_PREFIX "expand"
@@ -153,7 +154,9 @@ static enum status register_expand(struct engine *engine, struct error *err) {
 }
 
 enum status engine_add_streams(struct engine *engine, struct error *err) {
-    return register_expand(engine, err) ? error_status(err) : scan_register(engine, err);
+    return register_expand(engine, err) || engine_add_input(engine, err)
+               ? error_status(err)
+               : scan_register(engine, err);
 }
 
 void engine_set_reader(struct engine_connection *connection, struct engine_reader *reader) {

@@ -82,6 +82,8 @@ struct command {
     struct bytes body;
     enum insert_source source;
     bool by_name;
+    const char *alias;      /* INSERT: of the target, or NULL */
+    struct bytes returning; /* INSERT: the list after RETURNING */
 
     struct copy_options copy; /* without its flags, which need the table */
     struct copy_columns force_quote, force_not_null, force_null;
@@ -102,6 +104,7 @@ static inline bool command_has_target(const struct command *command) {
 /* For command.c: each starts after its keyword. */
 void command_parse_copy(struct parser *p, struct command *c);
 void command_parse_insert(struct parser *p, struct command *c, struct bytes with);
+struct bytes command_parse_returning(struct parser *p);
 
 /* command_session.c */
 void command_parse_begin(struct parser *p, struct command *c);

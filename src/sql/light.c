@@ -17,7 +17,7 @@ bool statement_is_light(const struct statement *statement) {
     case COMMAND_QUERY:
         return statement->constants != NULL;
     case COMMAND_INSERT:
-        return command->source == INSERT_VALUES;
+        return command->source == INSERT_VALUES && command->returning.size == 0;
     case COMMAND_EMPTY:
     case COMMAND_BEGIN:
     case COMMAND_COMMIT:

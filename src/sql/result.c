@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "columnar/convert.h"
+#include "sql/load.h"
 #include "sql/session_state.h"
 #include "sql/spool.h"
 
@@ -34,6 +35,7 @@ void result_destroy(struct result *result) {
     batch_release(result->batch);
     spool_destroy(result->spool);
     destination_close(&result->destination);
+    load_destroy(result->load);
     schema_release(result->columns);
     buffer_free(&result->notice);
     arena_free(&result->arena);
@@ -119,10 +121,16 @@ enum status result_next(struct result *result, struct batch **out, struct error 
 }
 
 enum status result_append(struct result *result, struct batch *batch, struct error *err) {
-    enum status status = transaction_append(result->statement->session, &result->destination, batch,
-                                            result->rows, err);
+    enum status status = result->load
+                             ? load_add(result->load, batch, err)
+                             : transaction_append(result->statement->session, &result->destination,
+                                                  batch, result->rows, err);
     result->rows += batch->rows;
     return status;
+}
+
+enum status result_finish(struct result *result, struct error *err) {
+    return result->load ? load_flush(result->load, err) : STATUS_OK;
 }
 
 void result_add_notice(struct result *result, const char *format, ...) {

@@ -1,4 +1,4 @@
-/* The inside of the service, for this folder only. Constant once made. */
+/* The inside of the service, for this folder only. Constant once made, but for its counter. */
 #pragma once
 
 #include "sql/workspace.h"
@@ -8,4 +8,5 @@ struct sql_service {
     struct arena arena;
     struct catalogs *catalogs;
     struct workspaces *workspaces;
+    atomic_uint lock_waiters;
 };

@@ -102,6 +102,8 @@ const struct copy_options *result_copy_options(const struct result *result);
 MUST_CHECK enum status result_next(struct result *result, struct batch **out, struct error *err);
 /* Borrows a batch whose columns are matched by name. */
 MUST_CHECK enum status result_append(struct result *result, struct batch *batch, struct error *err);
+/* Must follow the last result_append. */
+MUST_CHECK enum status result_finish(struct result *result, struct error *err);
 /* For RESULT_COPY_IN: the most rows that a batch should have, since a few narrow columns grow to
  * the table's whole width. */
 size_t result_batch_rows(const struct result *result);

@@ -16,8 +16,9 @@ struct transaction {
     bool read_only;
     bool commit_due; /* COMMIT has run, and waits for session_settle */
     struct append *append;
-    struct lake *in_engine;     /* the plain one */
-    struct buffer files_before; /* its lake_mark_files */
+    struct correction *correction; /* see correction.h */
+    struct lake *in_engine;        /* the plain one */
+    struct buffer files_before;    /* its lake_mark_files */
 };
 
 struct session {
@@ -67,7 +68,8 @@ struct destination {
     struct lake *lake;
     struct lake_table *table;
     struct schema *columns;
-    size_t batch_rows; /* see result_batch_rows */
+    size_t batch_rows;     /* see result_batch_rows */
+    struct held *returned; /* takes the rows as they are stored, for RETURNING; or NULL */
 };
 
 struct result {
@@ -88,6 +90,7 @@ struct result {
     struct copy_options copy;
     struct arena arena;
     struct destination destination;
+    struct load *load; /* takes a COPY's rows instead, for a table that is not a stream */
 };
 
 /* One execution of a statement. */
@@ -183,6 +186,12 @@ void destination_close(struct destination *destination);
 MUST_CHECK enum status destination_check_width(const struct destination *to,
                                                const struct command *command, size_t width,
                                                struct error *err);
+/* Borrows a batch of the statement's rows, which the caller then counts in call->result. */
+MUST_CHECK enum status insert_rows(struct call *call, const struct destination *to,
+                                   struct batch *batch, struct error *err);
+/* Infers parameters, and sets statement->columns for RETURNING. */
+MUST_CHECK enum status insert_describe(struct statement *statement, const struct route *route,
+                                       struct error *err);
 MUST_CHECK enum status insert_execute(struct call *call, struct error *err);
 
 /* values.c */

@@ -109,19 +109,6 @@ static enum status infer_from_engine(struct statement *statement, struct bytes s
     return statement_infer(statement, inferred->fields, inferred->count, err);
 }
 
-static enum status infer_for_stream(struct statement *statement, const struct route *route,
-                                    struct error *err) {
-    const struct command *command = &statement->command;
-    struct destination to = {0};
-    enum status status = destination_open(route, command->columns, &to, err);
-    if (status == STATUS_OK && command->parameter_count > 0 && command->source == INSERT_VALUES)
-        status = values_describe(statement, &to, err);
-    if (status == STATUS_OK && command->parameter_count > 0 && command->source == INSERT_QUERY)
-        status = infer_from_engine(statement, command->body, err);
-    destination_close(&to);
-    return status;
-}
-
 static enum status infer_for_write(struct statement *statement, struct error *err) {
     const struct command *command = &statement->command;
     if (command->defines && command->parameter_count == 0)
@@ -131,7 +118,7 @@ static enum status infer_for_write(struct statement *statement, struct error *er
     if (status == STATUS_OK && !route_is_stream(&route))
         status = infer_from_engine(statement, command->text, err);
     else if (status == STATUS_OK && command->kind == COMMAND_INSERT)
-        status = infer_for_stream(statement, &route, err);
+        status = insert_describe(statement, &route, err);
     lake_release(route.lake);
     return status;
 }

@@ -248,7 +248,7 @@ static enum status insert_stretch(struct values *v, struct call *call, struct er
     if (status == STATUS_OK)
         status = batch_builder_finish(&rows, v->rows, &batch, err);
     if (status == STATUS_OK)
-        status = transaction_append(call->session, v->to, batch, call->result->rows, err);
+        status = insert_rows(call, v->to, batch, err);
     call->result->rows += v->rows;
     batch_release(batch);
     batch_release(evaluated);
