@@ -1,35 +1,16 @@
-#include "lake/catalog.h"
-
 #include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/quote.h"
-#include "lake/attach.h"
+#include "lake/catalog_state.h"
+#include "lake/inventory.h"
 #include "lake/scheduler.h"
-#include "lake/tidy.h"
-
-#define CHECKPOINTS LAKE_SYSTEM_SCHEMA "." CATALOG_CHECKPOINT_TABLE
 
 enum {
-    NO_SNAPSHOT = -1,
-    TIDY_SNAPSHOTS = 32, /* tidy after this many snapshots, */
-    TIDY_ROWS = 1024,    /* or rows of progress */
-};
-
-struct catalog {
-    struct catalog_config config;
-    pthread_mutex_t mutex; /* guards the rest */
-    struct metadata metadata;
-    int64_t snapshot;
-    struct catalog_listing listing; /* as of `snapshot` */
-    struct log_position position;   /* of our last checkpoint */
-    int64_t tidied_snapshot;
-    uint64_t untidy_rows;
+    NO_SNAPSHOT = -1
 };
 
 static const char *sqlite_file(const struct catalog *c) {
@@ -41,6 +22,7 @@ void catalog_listing_free(struct catalog_listing *listing) {
         lake_table_release(listing->streams[i].table);
     free(listing->streams);
     free(listing->gone);
+    lake_contents_release(listing->contents);
     *listing = (struct catalog_listing){0};
 }
 
@@ -59,10 +41,6 @@ static int compare_id(const void *key, const void *stream) {
 
 struct catalog_stream *catalog_listing_find(const struct catalog_listing *listing, uint64_t id) {
     return bsearch(&id, listing->streams, listing->count, sizeof *listing->streams, compare_id);
-}
-
-static struct catalog_stream *find_stream(const struct catalog *c, uint64_t id) {
-    return catalog_listing_find(&c->listing, id);
 }
 
 /* ---- Transactions. ---- */
@@ -99,6 +77,14 @@ static enum status reload(struct catalog *c, int64_t snapshot, struct error *err
     if (status == STATUS_OK)
         status = definition_query(m, snapshot, &columns, err);
     if (status == STATUS_OK)
+        status = inventory_read(m, snapshot, &listing.contents, err);
+    if (status == STATUS_OK) {
+        buffer_printf(
+            &m->sql, "SELECT schema_version FROM %s.ducklake_snapshot WHERE snapshot_id = %" PRId64,
+            m->tables, snapshot);
+        status = metadata_query_number(m, &listing.schema_version, err);
+    }
+    if (status == STATUS_OK)
         status = reserve_listing(&listing, progress->rows, err);
     for (size_t i = 0; status == STATUS_OK && i < progress->rows; i++) {
         struct catalog_stream stream = {.progress = {(uint64_t)cell_number(progress, 0, i),
@@ -116,16 +102,16 @@ static enum status reload(struct catalog *c, int64_t snapshot, struct error *err
     if (status == STATUS_OK) {
         c->listing = listing;
         c->snapshot = snapshot;
+        c->unsettled = false;
     }
     batch_release(columns);
     batch_release(progress);
     return status;
 }
 
-/* Starts a transaction, with c->listing as of its snapshot. That is read again only after someone
- * else's commit, or one of ours whose outcome was not known: reading any table of a DuckLake costs
- * a pass over the list of all its files. */
-static enum status begin(struct catalog *c, struct error *err) {
+/* The listing is read again only after DDL, someone else's commit, or one of ours whose outcome was
+ * not known: reading any table of a DuckLake costs a pass over the list of all its files. */
+enum status catalog_begin(struct catalog *c, struct error *err) {
     struct metadata *m = &c->metadata;
     int64_t snapshot = NO_SNAPSHOT;
     enum status status = metadata_connect(m, false, err);
@@ -135,19 +121,10 @@ static enum status begin(struct catalog *c, struct error *err) {
         buffer_printf(&m->sql, "SELECT id::BIGINT FROM ducklake_current_snapshot('%s')", m->lake);
         status = metadata_query_number(m, &snapshot, err);
     }
-    if (status == STATUS_OK && snapshot != c->snapshot)
+    if (status == STATUS_OK && (snapshot != c->snapshot || c->unsettled))
         status = reload(c, snapshot, err);
     return status;
 }
-
-/* A change is made until the lake shows it, so that a commit with an unknown outcome needs no
- * special care. `apply` sets *done instead of making it when it does show. */
-struct change {
-    enum status (*apply)(struct catalog *c, struct change *change, bool *done, struct error *err);
-    uint64_t id;
-    const char *schema_name, *name;
-    const struct schema *columns;
-};
 
 static void pause_for(int64_t micros) {
     struct timespec time = {micros / MICROS_PER_SECOND, micros % MICROS_PER_SECOND * 1000};
@@ -158,10 +135,11 @@ static enum status make_change(struct catalog *c, struct change *change, struct 
     int64_t deadline = clock_steady() + CATALOG_PATIENCE;
     for (unsigned conflicts = 0, commits = 0;;) {
         bool done = false;
-        enum status status = begin(c, err);
+        enum status status = catalog_begin(c, err);
         if (status == STATUS_OK)
             status = change->apply(c, change, &done, err);
         bool committing = status == STATUS_OK && !done;
+        c->unsettled |= committing;
         if (committing)
             status = metadata_commit(&c->metadata, err);
         else
@@ -173,6 +151,20 @@ static enum status make_change(struct catalog *c, struct change *change, struct 
         else
             commits++;
     }
+}
+
+enum status catalog_change(struct catalog *c, struct change *change, struct error *err) {
+    pthread_mutex_lock(&c->mutex);
+    enum status status = make_change(c, change, err);
+    pthread_mutex_unlock(&c->mutex);
+    return status;
+}
+
+uint64_t catalog_settled_by(struct catalog *c) {
+    pthread_mutex_lock(&c->mutex);
+    uint64_t number = c->listing.number + c->unsettled;
+    pthread_mutex_unlock(&c->mutex);
+    return number;
 }
 
 /* ---- Opening. ---- */
@@ -219,10 +211,7 @@ static enum status change_nothing(struct catalog *c, struct change *change, bool
 }
 
 enum status catalog_refresh(struct catalog *c, struct error *err) {
-    pthread_mutex_lock(&c->mutex);
-    enum status status = make_change(c, &(struct change){change_nothing}, err);
-    pthread_mutex_unlock(&c->mutex);
-    return status;
+    return catalog_change(c, &(struct change){change_nothing}, err);
 }
 
 enum status catalog_open(const struct catalog_config *config, bool streaming, bool create,
@@ -273,6 +262,8 @@ enum status catalog_list(struct catalog *c, uint64_t known, struct catalog_listi
             out->streams[out->count] = latest->streams[out->count];
             lake_table_retain(out->streams[out->count].table);
         }
+        out->schema_version = latest->schema_version;
+        out->contents = lake_contents_retain(latest->contents);
         out->gone_count = latest->gone_count;
         memcpy(out->gone, latest->gone, out->gone_count * sizeof *out->gone);
     }
@@ -301,225 +292,5 @@ enum status catalog_load_receipts(struct catalog *c, struct receipts *receipts, 
             status = receipts_restore(receipts, cell_text(rows, 2, i), true, err);
     }
     batch_release(rows);
-    return status;
-}
-
-/* ---- Tables. ---- */
-
-static enum status create_table(struct catalog *c, struct change *change, bool *done,
-                                struct error *err) {
-    struct metadata *m = &c->metadata;
-    *done = change->id != 0 && find_stream(c, change->id);
-    if (*done)
-        return STATUS_OK;
-    /* A table gets its id only as it commits. Being the only new thing in the very next snapshot,
-     * it will get this one. */
-    int64_t id = 0;
-    buffer_printf(&m->sql,
-                  "SELECT next_catalog_id FROM %s.ducklake_snapshot WHERE snapshot_id = %" PRId64,
-                  m->tables, c->snapshot);
-    enum status status = metadata_query_number(m, &id, err);
-    change->id = (uint64_t)id;
-    if (status == STATUS_OK) {
-        definition_write_create(m, change->schema_name, change->name, change->columns);
-        status = metadata_run(m, err);
-    }
-    if (status == STATUS_OK)
-        status = metadata_runf(m, err,
-                               "INSERT INTO %s." LAKE_PROGRESS_TABLE " VALUES (%" PRId64 ", 0, 0)",
-                               m->lake, id);
-    return status;
-}
-
-enum status catalog_create_table(struct catalog *c, const char *schema_name, const char *name,
-                                 const struct schema *columns, struct error *err) {
-    struct change change = {create_table, .schema_name = schema_name, .name = name,
-                            .columns = columns};
-    pthread_mutex_lock(&c->mutex);
-    enum status status = make_change(c, &change, err);
-    pthread_mutex_unlock(&c->mutex);
-    return status;
-}
-
-static enum status drop_table(struct catalog *c, struct change *change, bool *done,
-                              struct error *err) {
-    struct metadata *m = &c->metadata;
-    const struct catalog_stream *stream = find_stream(c, change->id);
-    *done = !stream;
-    if (*done)
-        return STATUS_OK;
-    buffer_add_string(&m->sql, "DROP TABLE ");
-    definition_write_name(m, stream->table->schema_name, stream->table->name);
-    enum status status = metadata_run(m, err);
-    if (status == STATUS_OK)
-        status = metadata_runf(m, err,
-                               "DELETE FROM %s." LAKE_PROGRESS_TABLE " WHERE table_id = %" PRIu64,
-                               m->lake, change->id);
-    return status;
-}
-
-enum status catalog_drop_table(struct catalog *c, uint64_t id, struct error *err) {
-    pthread_mutex_lock(&c->mutex);
-    enum status status = make_change(c, &(struct change){drop_table, .id = id}, err);
-    pthread_mutex_unlock(&c->mutex);
-    return status;
-}
-
-/* ---- Publishing. ---- */
-
-static const struct catalog_file *next_file(const struct catalog_offer *offer,
-                                            const struct catalog_file *file) {
-    return file == offer->last ? NULL : file->next;
-}
-
-/* Compares an offer with the lake. Returns the first file to add, or else settles the outcome. */
-static const struct catalog_file *examine(const struct catalog *c, struct catalog_offer *offer) {
-    const struct catalog_stream *stream = find_stream(c, offer->table->id);
-    uint64_t next_offset = stream ? stream->progress.next_offset : 0;
-    const struct catalog_file *file = offer->first;
-    while (file && file->end.next_offset <= next_offset)
-        file = next_file(offer, file);
-    const char *obstacle = NULL;
-    if (!stream)
-        obstacle = "the table was dropped outside Weir";
-    else if (next_offset != (file ? file->from_offset : offer->last->end.next_offset))
-        obstacle = "the table's progress was changed outside this server";
-    else if (file != offer->first)
-        offer->held = stream->progress;
-    if (!obstacle && file && !definition_equal(offer->table, stream->table))
-        obstacle = "the table was altered outside Weir: undo that, or restart Weir to adopt it";
-    if (obstacle)
-        error_format(&offer->error, STATUS_UNAVAILABLE, "%s", obstacle);
-    if (obstacle || !file)
-        offer->outcome = obstacle ? OFFER_PAUSED : OFFER_TAKEN;
-    return obstacle ? NULL : file;
-}
-
-/* Never with allow_missing, which makes queries miscount nulls. */
-static enum status add_files(struct metadata *m, const struct catalog_offer *offer,
-                             const struct catalog_file *first, struct error *err) {
-    buffer_printf(&m->sql, "CALL ducklake_add_data_files('%s', ", m->lake);
-    quote_sql_string(&m->sql, offer->table->name);
-    for (const struct catalog_file *file = first; file; file = next_file(offer, file)) {
-        buffer_add_string(&m->sql, file == first ? ", [" : ", ");
-        quote_sql_string(&m->sql, file->path);
-    }
-    buffer_add_string(&m->sql, "], schema => ");
-    quote_sql_string(&m->sql, offer->table->schema_name);
-    /* A folder such as "k=v" above the lake must not be taken for a partition. */
-    return metadata_runf(m, err, ", hive_partitioning => false)");
-}
-
-static enum status add_offers(struct catalog *c, struct catalog_offer *offers, size_t count,
-                              bool *rejected, struct error *err) {
-    struct metadata *m = &c->metadata;
-    for (struct catalog_offer *offer = offers; offer < offers + count; offer++) {
-        const struct catalog_file *file =
-            offer->outcome == OFFER_UNKNOWN ? examine(c, offer) : NULL;
-        enum status status = file ? add_files(m, offer, file, err) : STATUS_OK;
-        if (status == STATUS_OK)
-            continue;
-        /* Even if the engine broke, since a file that breaks it must not stop the other streams. */
-        *rejected = status != STATUS_CONFLICT;
-        if (*rejected) {
-            offer->outcome = OFFER_REJECTED;
-            offer->error = *err;
-        }
-        return status;
-    }
-    return STATUS_OK;
-}
-
-/* Inserted, since an UPDATE would read the list of all files and their statistics. */
-static enum status add_progress(struct metadata *m, const struct catalog_offer *offers,
-                                size_t count, struct error *err) {
-    for (const struct catalog_offer *offer = offers; offer < offers + count; offer++) {
-        if (offer->outcome != OFFER_UNKNOWN)
-            continue;
-        if (m->sql.size == 0)
-            buffer_printf(&m->sql, "INSERT INTO %s." LAKE_PROGRESS_TABLE " VALUES ", m->lake);
-        const struct log_progress *end = &offer->last->end;
-        buffer_printf(&m->sql, "(%" PRIu64 ", %" PRIu64 ", %" PRIu64 "),", end->table,
-                      end->next_offset, end->rows);
-    }
-    return m->sql.size > 0 || m->sql.failed ? metadata_run(m, err) : STATUS_OK;
-}
-
-static enum status add_checkpoint(struct metadata *m, const struct receipt_checkpoint *checkpoint,
-                                  struct error *err) {
-    buffer_printf(&m->sql,
-                  "INSERT INTO %s." CHECKPOINTS " VALUES (%" PRIu64 ", %" PRIu64 ", %" PRId64
-                  ", unhex('",
-                  m->lake, checkpoint->position.epoch, checkpoint->position.sequence,
-                  checkpoint->newest_time);
-    quote_hex(&m->sql, buffer_bytes(&checkpoint->stored));
-    return metadata_runf(m, err, "'))");
-}
-
-/* An empty commit would only get in the way of other writers. */
-static bool has_news(const struct catalog *c, const struct catalog_offer *offers, size_t count,
-                     const struct receipt_checkpoint *checkpoint) {
-    for (size_t i = 0; i < count; i++)
-        if (offers[i].outcome == OFFER_UNKNOWN)
-            return true;
-    return checkpoint->stored.size > 0 || log_position_before(c->position, checkpoint->position);
-}
-
-static enum status commit_offers(struct catalog *c, struct catalog_offer *offers, size_t count,
-                                 const struct receipt_checkpoint *checkpoint, struct error *err) {
-    enum status status = add_progress(&c->metadata, offers, count, err);
-    if (status == STATUS_OK)
-        status = add_checkpoint(&c->metadata, checkpoint, err);
-    if (status == STATUS_OK)
-        status = metadata_commit(&c->metadata, err);
-    if (status != STATUS_OK)
-        return status;
-    c->snapshot++;
-    c->position = checkpoint->position;
-    for (struct catalog_offer *offer = offers; offer < offers + count; offer++) {
-        if (offer->outcome != OFFER_UNKNOWN)
-            continue;
-        offer->outcome = OFFER_TAKEN;
-        offer->held = find_stream(c, offer->table->id)->progress = offer->last->end;
-        c->untidy_rows++;
-    }
-    return STATUS_OK;
-}
-
-enum status catalog_publish(struct catalog *c, struct catalog_offer *offers, size_t count,
-                            const struct receipt_checkpoint *checkpoint, struct error *err) {
-    enum status status = STATUS_OK;
-    pthread_mutex_lock(&c->mutex);
-    /* A failed statement spoils its transaction, so a rejection starts a new one for the rest. */
-    for (bool rejected = true; rejected;) {
-        rejected = false;
-        status = begin(c, err);
-        if (status == STATUS_OK)
-            status = add_offers(c, offers, count, &rejected, err);
-        bool committing = status == STATUS_OK && has_news(c, offers, count, checkpoint);
-        if (committing)
-            status = commit_offers(c, offers, count, checkpoint, err);
-        if (!committing || status != STATUS_OK)
-            metadata_rollback(&c->metadata);
-    }
-    pthread_mutex_unlock(&c->mutex);
-    return status;
-}
-
-enum status catalog_tidy(struct catalog *c, int64_t horizon, struct error *err) {
-    enum status status = STATUS_OK;
-    pthread_mutex_lock(&c->mutex);
-    if (c->snapshot - c->tidied_snapshot >= TIDY_SNAPSHOTS || c->untidy_rows >= TIDY_ROWS) {
-        status = metadata_connect(&c->metadata, false, err);
-        if (status == STATUS_OK)
-            status = tidy_own_rows(&c->metadata, horizon, err);
-        if (status == STATUS_OK)
-            status = tidy_snapshots(&c->metadata, c->config.snapshot_limit, err);
-        if (status == STATUS_OK) {
-            c->tidied_snapshot = c->snapshot;
-            c->untidy_rows = 0;
-        }
-    }
-    pthread_mutex_unlock(&c->mutex);
     return status;
 }

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "lake/contents.h"
 #include "lake/definition.h"
 #include "lake/receipts.h"
 
@@ -42,6 +43,8 @@ struct catalog_listing {
     size_t count;
     struct log_progress *gone; /* of streams whose tables an outside writer has dropped */
     size_t gone_count;
+    struct lake_contents *contents; /* the schemas and views */
+    int64_t schema_version;         /* rises with any DDL */
 };
 
 /* Copies the latest listing, unless its number is `known`: then *out has only that. */
@@ -50,6 +53,8 @@ MUST_CHECK enum status catalog_list(struct catalog *catalog, uint64_t known,
 /* NULL if there is none. */
 struct catalog_stream *catalog_listing_find(const struct catalog_listing *listing, uint64_t id);
 void catalog_listing_free(struct catalog_listing *listing);
+/* The number of the first listing that shows the outcome of every change so far. */
+uint64_t catalog_settled_by(struct catalog *catalog);
 /* Reads the lake again if it has changed, as every other call does by the way. */
 MUST_CHECK enum status catalog_refresh(struct catalog *catalog, struct error *err);
 /* Restores the saved receipts from `since` on, and tells up to where they cover the log. */

@@ -20,6 +20,8 @@ enum {
     NULLS_ALLOWED,
     DEFAULT_VALUE,
     DEFAULT_KIND,
+    TABLE_COMMENT,
+    COLUMN_COMMENT,
 };
 
 /* DuckLake's names, but for DECIMAL. It registers no file with a TIME_NS or TIMETZ column, and
@@ -78,19 +80,18 @@ void lake_table_release(struct lake_table *table) {
 
 enum status definition_query(struct metadata *m, int64_t snapshot, struct batch **out,
                              struct error *err) {
-    static const char *const sources[] = {"schema", "table", "column"};
-    for (size_t i = 0; i < COUNT_OF(sources); i++)
-        buffer_printf(&m->sql,
-                      "%s %c AS (FROM %s.ducklake_%s WHERE begin_snapshot <= %" PRId64
-                      " AND coalesce(end_snapshot > %" PRId64 ", true))",
-                      i == 0 ? "WITH" : ",", sources[i][0], m->tables, sources[i], snapshot,
-                      snapshot);
+    metadata_write_current(
+        m, snapshot, (const char *const[]){"schema", "table", "column", "tag", "column_tag", NULL});
     buffer_add_string(&m->sql,
                       " SELECT table_id, schema_name, table_name,"
                       " if(s.path_is_relative AND t.path_is_relative, s.path || t.path, ''),"
                       " coalesce(parent_column, 0) AS parent, column_id, column_name, column_type,"
-                      " nulls_allowed::BIGINT, default_value, default_value_type"
-                      " FROM s JOIN t USING (schema_id) JOIN c USING (table_id)"
+                      " nulls_allowed::BIGINT, default_value, default_value_type, a.value, b.value"
+                      " FROM now_schema s JOIN now_table t USING (schema_id)"
+                      " JOIN now_column USING (table_id)"
+                      " LEFT JOIN (FROM now_column_tag WHERE key = 'comment') b"
+                      " USING (table_id, column_id)"
+                      " LEFT JOIN now_tag a ON object_id = table_id AND a.key = 'comment'"
                       " ORDER BY table_id, parent, column_order");
     return metadata_query(m, out, err);
 }
@@ -204,8 +205,12 @@ static enum status read_columns(struct parser *p, struct definition *d, struct e
     struct span top = find_rows(p->rows, p->table, PARENT_ID, 0);
     struct field own[COUNT_OF(own_columns)] = {0};
     struct field *fields = arena_alloc(&p->arena, top.count + COUNT_OF(own), sizeof *fields);
-    if (!fields)
+    const char **comments = arena_alloc(&d->arena, top.count + 1, sizeof *comments);
+    if (!fields || !comments)
         return error_no_memory(err);
+    struct cell_copier copier = {p->rows, &d->arena};
+    d->table.comment = cell_copy(&copier, TABLE_COMMENT, p->table.start);
+    d->table.column_comments = comments;
     size_t count = 0;
     bool complete = true;
     for (size_t row = top.start; row < top.start + top.count; row++) {
@@ -217,9 +222,11 @@ static enum status read_columns(struct parser *p, struct definition *d, struct e
         field.default_sql = read_default(p, row, &field.type);
         const struct field *ours =
             fields_find(own_columns, COUNT_OF(own), bytes_of_string(field.name));
+        if (!ours)
+            comments[count] = cell_copy(&copier, COLUMN_COMMENT, row);
         *(ours ? &own[ours - own_columns] : &fields[count++]) = field;
     }
-    if (p->exhausted)
+    if (p->exhausted || copier.exhausted)
         return error_no_memory(err);
     for (size_t i = 0; i < COUNT_OF(own); i++) {
         complete &= own[i].type.id == own_columns[i].type.id;
@@ -274,6 +281,26 @@ bool definition_equal(const struct lake_table *a, const struct lake_table *b) {
             y && x->count == y->count && fields_equal(x->fields, y->fields, x->count));
 }
 
+static bool texts_equal(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+bool definition_same(const struct lake_table *a, const struct lake_table *b) {
+    bool same = definition_equal(a, b) && texts_equal(a->comment, b->comment);
+    for (size_t i = 0; same && i < a->columns->count; i++)
+        same = texts_equal(a->columns->fields[i].default_sql, b->columns->fields[i].default_sql) &&
+               texts_equal(a->column_comments[i], b->column_comments[i]);
+    return same;
+}
+
+bool definition_is_draft(const struct lake_table *table) {
+    return strncmp(table->name, DEFINITION_DRAFT_PREFIX, strlen(DEFINITION_DRAFT_PREFIX)) == 0;
+}
+
+bool definition_is_reserved(const char *name) {
+    return strncasecmp(name, LAKE_SYSTEM_SCHEMA, strlen(LAKE_SYSTEM_SCHEMA)) == 0;
+}
+
 /* ---- Writing. ---- */
 
 /* DuckLake writes names and defaults into its own SQL, and then replaces its placeholders in all of
@@ -291,7 +318,7 @@ static enum status check_text(const char *kind, const char *text, struct error *
 }
 
 static enum status check_name(const char *kind, const char *name, struct error *err) {
-    if (strncasecmp(name, LAKE_SYSTEM_SCHEMA, strlen(LAKE_SYSTEM_SCHEMA)) != 0)
+    if (!definition_is_reserved(name))
         return check_text(kind, name, err);
     return error_set(err, STATUS_INVALID,
                      "%s \"%s\": names that begin with " LAKE_SYSTEM_SCHEMA " are reserved", kind,

@@ -26,6 +26,15 @@ MUST_CHECK enum status definition_create(const struct batch *rows, uint64_t id,
 
 /* Whether files made for one are right for the other, and are added under the same name. */
 bool definition_equal(const struct lake_table *a, const struct lake_table *b);
+/* Whether they have the same defaults and comments too. */
+bool definition_same(const struct lake_table *a, const struct lake_table *b);
+
+/* Begins the name of a table that is being filled, and is shown to nobody until it gets its own. */
+#define DEFINITION_DRAFT_PREFIX "_weir draft "
+
+bool definition_is_draft(const struct lake_table *table);
+/* Whether the name is one that only Weir may give. */
+bool definition_is_reserved(const char *name);
 
 /* Refuses names that are Weir's own, and what DuckLake would not store as it is. */
 MUST_CHECK enum status definition_check(const char *schema_name, const char *name,

@@ -1,298 +1,15 @@
 #include "lake/lake.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/clock.h"
 #include "base/logging.h"
-#include "base/metrics.h"
 #include "base/random.h"
 #include "base/sync.h"
+#include "base/thread.h"
 #include "lake/data_file.h"
-#include "lake/internal.h"
-#include "lake/publisher.h"
-
-METRIC(discarded_rows, METRIC_COUNTER, "weir_discarded_rows_total",
-       "Acknowledged rows that were unpublished when their table was dropped outside Weir.");
-
-/* They mostly wait: writers for storage, committers for SQLite's lock or its syncs. */
-enum {
-    WRITER_THREADS = 8,
-    COMMITTER_THREADS = 4
-};
-
-struct lake_service {
-    struct publishing shared;
-    struct metadata_host *host;
-    struct arena arena; /* the configuration's strings */
-};
-
-struct lake {
-    struct lake_service *service;
-    const char *id, *name, *prefix, *folder, *metadata_path, *data_path, *log_folder;
-    struct arena arena;
-    bool streaming;
-    atomic_uint references;
-    atomic_bool stopped;
-    struct task closer;
-
-    /* NULL for a plain catalog. */
-    struct log *log;
-    struct receipts *receipts;
-    struct publisher *publisher;
-
-    pthread_mutex_t changing; /* held throughout CREATE, DROP and stopping; guards `catalog` */
-    struct catalog *catalog;
-
-    _Atomic uint64_t dropping; /* the table that our own DROP is about, or 0 */
-
-    pthread_mutex_t following; /* held while the tables are made to match a listing */
-    uint64_t followed;         /* that listing's number */
-
-    pthread_mutex_t mutex; /* guards the tables, which change only under `following` too */
-    struct lake_table **tables;
-    size_t table_count;
-    _Atomic uint64_t version;
-};
-
-/* ---- The service. ---- */
-
-struct lake_config lake_config_defaults(void) {
-    return (struct lake_config){.publish_size = 128 * MIB,
-                                .publish_interval = 60 * MICROS_PER_SECOND,
-                                .idempotency_age = MICROS_PER_DAY,
-                                .idempotency_budget = 32 * MIB,
-                                .snapshot_limit = 2000};
-}
-
-static bool copy_string(struct arena *arena, const char **string) {
-    return !*string || (*string = arena_string(arena, bytes_of_string(*string)));
-}
-
-enum status lake_service_create(const struct lake_config *config, struct lake_service **out,
-                                struct error *err) {
-    struct lake_service *service = calloc(1, sizeof *service);
-    if (!service)
-        return error_no_memory(err);
-    struct publishing *shared = &service->shared;
-    shared->config = *config;
-    bool copied = copy_string(&service->arena, &shared->config.folder) &&
-                  copy_string(&service->arena, &shared->config.engine.extension_folder) &&
-                  copy_string(&service->arena, &shared->config.engine.temp_folder);
-    enum status status = copied ? STATUS_OK : error_no_memory(err);
-    if (status == STATUS_OK)
-        status = metadata_host_create(&shared->config.engine, &service->host, err);
-    if (status == STATUS_OK)
-        status = pool_create("weir-write", WRITER_THREADS, &shared->writers, err);
-    if (status == STATUS_OK)
-        status = pool_create("weir-commit", COMMITTER_THREADS, &shared->committers, err);
-    if (status == STATUS_OK)
-        status = encoders_create(&shared->encoders, err);
-    if (status == STATUS_OK)
-        status = scheduler_create(&shared->scheduler, err);
-    if (status == STATUS_OK)
-        *out = service;
-    else
-        lake_service_destroy(service);
-    return status;
-}
-
-void lake_service_destroy(struct lake_service *service) {
-    if (!service)
-        return;
-    /* The writers first: one may still be closing a lake. */
-    if (service->shared.writers)
-        pool_destroy(service->shared.writers);
-    if (service->shared.committers)
-        pool_destroy(service->shared.committers);
-    encoders_destroy(service->shared.encoders);
-    scheduler_destroy(service->shared.scheduler);
-    metadata_host_destroy(service->host);
-    arena_free(&service->arena);
-    free(service);
-}
-
-/* ---- Tables. ---- */
-
-static struct lake_table *find_table(const struct lake *lake, const char *schema_name,
-                                     const char *name) {
-    for (size_t i = 0; i < lake->table_count; i++) {
-        struct lake_table *table = lake->tables[i];
-        if (strcasecmp(table->name, name) == 0 && strcasecmp(table->schema_name, schema_name) == 0)
-            return table;
-    }
-    return NULL;
-}
-
-static enum status no_table(const struct lake *lake, const char *schema_name, const char *name,
-                            struct error *err) {
-    return error_set(err, STATUS_NO_TABLE, "table \"%s.%s\" does not exist in catalog \"%s\"",
-                     schema_name, name, lake->name);
-}
-
-enum status lake_find_table(struct lake *lake, const char *schema_name, const char *name,
-                            struct lake_table **out, struct error *err) {
-    pthread_mutex_lock(&lake->mutex);
-    struct lake_table *table = find_table(lake, schema_name, name);
-    if (table)
-        *out = lake_table_retain(table);
-    pthread_mutex_unlock(&lake->mutex);
-    return table ? STATUS_OK : no_table(lake, schema_name, name, err);
-}
-
-/* The log knows the table already. */
-static enum status add_table(struct lake *lake, struct lake_table *table,
-                             struct log_progress published, struct error *err) {
-    pthread_mutex_lock(&lake->mutex);
-    struct lake_table **tables =
-        reallocarray(lake->tables, lake->table_count + 1, sizeof(struct lake_table *));
-    if (tables)
-        lake->tables = tables;
-    enum status status =
-        tables ? publisher_add(lake->publisher, table, published, err) : error_no_memory(err);
-    if (status == STATUS_OK) {
-        lake->tables[lake->table_count++] = lake_table_retain(table);
-        lake->version++;
-    }
-    pthread_mutex_unlock(&lake->mutex);
-    return status;
-}
-
-static void report_discarded(const struct lake *lake, const char *name, uint64_t id,
-                             uint64_t rows) {
-    metric_add(&discarded_rows, (int64_t)rows);
-    logging_write(rows > 0 ? LOGGING_ERROR : LOGGING_WARNING, "stream_dropped_outside",
-                  "table %s%s(id %" PRIu64 ") of %s was dropped or replaced outside Weir: %" PRIu64
-                  " acknowledged rows that were not yet published are discarded",
-                  name, *name ? " " : "", id, lake->name, rows);
-}
-
-static void remove_table(struct lake *lake, size_t index) {
-    struct lake_table *table = lake->tables[index];
-    bool outside = table->id != lake->dropping;
-    publisher_remove(lake->publisher, table->id, outside);
-    pthread_mutex_lock(&lake->mutex);
-    lake->tables[index] = lake->tables[--lake->table_count];
-    lake->version++;
-    pthread_mutex_unlock(&lake->mutex);
-    uint64_t unpublished = log_drop_table(lake->log, table->id);
-    if (outside)
-        report_discarded(lake, table->name, table->id, unpublished);
-    lake_table_release(table);
-}
-
-/* The caller holds `following` or `mutex`. */
-static bool has_table(const struct lake *lake, uint64_t id) {
-    for (size_t i = 0; i < lake->table_count; i++)
-        if (lake->tables[i]->id == id)
-            return true;
-    return false;
-}
-
-static enum status match_listing(struct lake *lake, const struct catalog_listing *listing,
-                                 struct error *err) {
-    for (size_t i = lake->table_count; i-- > 0;)
-        if (!catalog_listing_find(listing, lake->tables[i]->id))
-            remove_table(lake, i);
-    enum status status = STATUS_OK;
-    for (size_t i = 0;
-         status == STATUS_OK && lake->table_count < listing->count && i < listing->count; i++) {
-        const struct catalog_stream *stream = &listing->streams[i];
-        /* An open log can start a table only from nothing. */
-        if (stream->progress.next_offset > 0 || has_table(lake, stream->table->id))
-            continue;
-        status = log_add_table(lake->log, stream->table->id, err);
-        if (status == STATUS_OK)
-            status = add_table(lake, stream->table, stream->progress, err);
-    }
-    return status;
-}
-
-/* Streams come and go only here, as the lake shows: whoever made the change, and whether or not its
- * maker learned that it had committed. */
-static enum status follow_catalog(struct lake *lake, struct error *err) {
-    struct catalog_listing listing;
-    pthread_mutex_lock(&lake->following);
-    enum status status = catalog_list(lake->catalog, lake->followed, &listing, err);
-    if (status == STATUS_OK && listing.number != lake->followed)
-        status = match_listing(lake, &listing, err);
-    if (status == STATUS_OK)
-        lake->followed = listing.number;
-    pthread_mutex_unlock(&lake->following);
-    catalog_listing_free(&listing);
-    return status;
-}
-
-static void follow_or_warn(void *context) {
-    struct lake *lake = context;
-    struct error err;
-    if (follow_catalog(lake, &err) != STATUS_OK)
-        logging_warning("streams_outdated", "%s: %s", lake->name, err.message);
-}
-
-/* Ends a CREATE or DROP, which may have committed even if it failed. */
-static enum status follow_change(struct lake *lake, enum status status, struct error *err) {
-    if (status == STATUS_OK)
-        status = follow_catalog(lake, err);
-    else
-        follow_or_warn(lake);
-    if (status != STATUS_OK)
-        lake_look_again(lake);
-    return status;
-}
-
-void lake_look_again(struct lake *lake) {
-    if (lake->streaming)
-        publisher_look_again(lake->publisher);
-}
-
-static enum status check_name_is_free(struct lake *lake, const char *schema_name, const char *name,
-                                      struct error *err) {
-    /* Its holder may have been dropped outside. */
-    enum status status = catalog_refresh(lake->catalog, err);
-    if (status == STATUS_OK)
-        status = follow_catalog(lake, err);
-    pthread_mutex_lock(&lake->mutex);
-    if (status == STATUS_OK && find_table(lake, schema_name, name))
-        status = error_set(err, STATUS_EXISTS, "table \"%s\" already exists", name);
-    pthread_mutex_unlock(&lake->mutex);
-    return status;
-}
-
-enum status lake_create_table(struct lake *lake, const char *schema_name, const char *name,
-                              const struct schema *columns, struct error *err) {
-    pthread_mutex_lock(&lake->changing);
-    enum status status = lake_check_writable(lake, err);
-    if (status == STATUS_OK)
-        status = definition_check(schema_name, name, columns, err);
-    if (status == STATUS_OK)
-        status = check_name_is_free(lake, schema_name, name, err);
-    if (status == STATUS_OK)
-        status = follow_change(
-            lake, catalog_create_table(lake->catalog, schema_name, name, columns, err), err);
-    pthread_mutex_unlock(&lake->changing);
-    return status;
-}
-
-enum status lake_drop_table(struct lake *lake, const struct lake_table *table, struct error *err) {
-    pthread_mutex_lock(&lake->changing);
-    enum status status = lake_check_writable(lake, err);
-    pthread_mutex_lock(&lake->mutex);
-    if (status == STATUS_OK && !has_table(lake, table->id))
-        status = no_table(lake, table->schema_name, table->name, err);
-    pthread_mutex_unlock(&lake->mutex);
-    if (status == STATUS_OK) {
-        /* Its unpublished files go first, since nothing would know of them after a crash. */
-        publisher_suspend(lake->publisher, table->id);
-        lake->dropping = table->id;
-        status = follow_change(lake, catalog_drop_table(lake->catalog, table->id, err), err);
-        lake->dropping = 0;
-        publisher_resume(lake->publisher, table->id); /* if it is still there */
-    }
-    pthread_mutex_unlock(&lake->changing);
-    return status;
-}
+#include "lake/inventory.h"
+#include "lake/state.h"
 
 enum status lake_streams(struct lake *lake, struct lake_stream **out, size_t *count,
                          struct error *err) {
@@ -309,7 +26,7 @@ void lake_streams_free(struct lake_stream *streams, size_t count) {
 
 void lake_flush(struct lake *lake, struct completion done) {
     if (lake->streaming)
-        publisher_flush(lake->publisher, done);
+        publisher_flush(lake->publisher, 0, done);
     else
         completion_run(done, NULL);
 }
@@ -371,11 +88,9 @@ static enum status open_log(struct lake *lake, const struct catalog_listing *lis
         calloc(listing->count + listing->gone_count + 1, sizeof *progress);
     if (!progress)
         return error_no_memory(err);
-    enum status status = STATUS_OK;
-    for (size_t i = 0; status == STATUS_OK && i < listing->count; i++) {
+    enum status status = follow_first(lake, listing, err);
+    for (size_t i = 0; i < listing->count; i++)
         progress[i] = listing->streams[i].progress;
-        status = add_table(lake, listing->streams[i].table, progress[i], err);
-    }
     struct log_progress *gone = progress + listing->count;
     memcpy(gone, listing->gone, listing->gone_count * sizeof *gone);
     struct log_options options = {.published = saved,
@@ -390,8 +105,8 @@ static enum status open_log(struct lake *lake, const struct catalog_listing *lis
                           err);
     for (size_t i = 0; status == STATUS_OK && i < listing->gone_count; i++)
         if (gone[i].next_offset > listing->gone[i].next_offset)
-            report_discarded(lake, "", gone[i].table,
-                             gone[i].next_offset - listing->gone[i].next_offset);
+            follow_report_discarded(lake, "", gone[i].table,
+                                    gone[i].next_offset - listing->gone[i].next_offset);
     free(progress);
     return status;
 }
@@ -427,7 +142,6 @@ static enum status recover(struct lake *lake, struct error *err) {
         status = catalog_list(lake->catalog, 0, &listing, err);
     if (status == STATUS_OK)
         status = open_log(lake, &listing, saved, err);
-    lake->followed = listing.number;
     catalog_listing_free(&listing);
     if (status == STATUS_OK)
         status = replay_notes(lake, saved, err);
@@ -448,8 +162,9 @@ enum status lake_open(struct lake_service *service, const char *id, const char *
     struct lake *lake = malloc(sizeof *lake);
     if (!lake)
         return error_no_memory(err);
-    *lake = (struct lake){.service = service, .streaming = streaming, .references = 1};
-    pthread_mutex_init(&lake->changing, NULL);
+    *lake = (struct lake){
+        .service = service, .streaming = streaming, .references = 1, .contents = inventory_empty()};
+    condition_init(&lake->changed);
     pthread_mutex_init(&lake->following, NULL);
     pthread_mutex_init(&lake->mutex, NULL);
     enum status status = check_id(id, err);
@@ -474,7 +189,7 @@ enum status lake_open(struct lake_service *service, const char *id, const char *
 void lake_stop(struct lake *lake, bool publish) {
     if (atomic_exchange(&lake->stopped, true))
         return;
-    pthread_mutex_lock(&lake->changing);
+    lock_for_stopping(lake);
     if (publish) {
         struct latch latch;
         struct error err;
@@ -487,7 +202,6 @@ void lake_stop(struct lake *lake, bool publish) {
         publisher_stop(lake->publisher);
     catalog_close(lake->catalog);
     lake->catalog = NULL;
-    pthread_mutex_unlock(&lake->changing);
 }
 
 struct lake *lake_retain(struct lake *lake) {
@@ -506,13 +220,17 @@ static void close_lake(struct task *task) {
     free(lake->tables);
     pthread_mutex_destroy(&lake->mutex);
     pthread_mutex_destroy(&lake->following);
-    pthread_mutex_destroy(&lake->changing);
+    pthread_cond_destroy(&lake->changed);
+    lake_contents_release(lake->contents);
+    buffer_free(&lake->expected);
     arena_free(&lake->arena);
     free(lake);
 }
 
 void lake_release(struct lake *lake) {
-    if (lake && atomic_fetch_sub(&lake->references, 1) == 1)
+    if (lake && !thread_may_block())
+        lake_release_without_blocking(lake);
+    else if (lake && atomic_fetch_sub(&lake->references, 1) == 1)
         close_lake(&lake->closer);
 }
 

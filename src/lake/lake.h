@@ -67,7 +67,9 @@ MUST_CHECK enum status lake_sync_files(struct lake *lake, struct bytes mark, str
 struct lake_table {
     uint64_t id; /* DuckLake's, never reused; the log uses it too */
     const char *schema_name, *name;
-    struct schema *columns; /* the user's, with their ids and defaults */
+    struct schema *columns;             /* the user's, with their ids and defaults */
+    const char *comment;                /* or NULL */
+    const char *const *column_comments; /* one for each column, or NULL in its place */
     atomic_uint references;
 };
 
@@ -75,7 +77,8 @@ struct lake_table *lake_table_retain(struct lake_table *table);
 /* Accepts NULL. */
 void lake_table_release(struct lake_table *table);
 
-/* Names match ignoring ASCII case; STATUS_NO_TABLE. The caller releases. Does not block. */
+/* Names match ignoring ASCII case; STATUS_NO_TABLE, or STATUS_INVALID for a view. The caller
+ * releases. Does not block. */
 MUST_CHECK enum status lake_find_table(struct lake *lake, const char *schema_name, const char *name,
                                        struct lake_table **out, struct error *err);
 
@@ -83,7 +86,7 @@ MUST_CHECK enum status lake_find_table(struct lake *lake, const char *schema_nam
  * stream soon goes too. Does not block. */
 void lake_look_again(struct lake *lake);
 
-/* Rises whenever the set of tables changes. Does not block. */
+/* Rises whenever a schema, table or view comes, changes or goes. Does not block. */
 uint64_t lake_version(const struct lake *lake);
 
 /* Odd from before a publication commits until the log knows of it, and while one's outcome is

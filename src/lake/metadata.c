@@ -1,5 +1,6 @@
 #include "lake/metadata.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -217,4 +218,20 @@ enum status metadata_query_number(struct metadata *m, int64_t *out, struct error
         *out = cell_number(rows, 0, 0);
     batch_release(rows);
     return status;
+}
+
+void metadata_write_current(struct metadata *m, int64_t snapshot, const char *const *sources) {
+    for (size_t i = 0; sources[i]; i++)
+        buffer_printf(&m->sql,
+                      "%s now_%s AS (FROM %s.ducklake_%s WHERE begin_snapshot <= %" PRId64
+                      " AND coalesce(end_snapshot > %" PRId64 ", true))",
+                      i == 0 ? "WITH" : ",", sources[i], m->tables, sources[i], snapshot, snapshot);
+}
+
+const char *cell_copy(struct cell_copier *copier, size_t column, size_t row) {
+    if (array_is_null(&copier->rows->columns[column], row))
+        return NULL;
+    const char *copy = arena_string(copier->arena, cell_text(copier->rows, column, row));
+    copier->exhausted |= !copy;
+    return copy;
 }

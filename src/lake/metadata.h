@@ -41,6 +41,10 @@ MUST_CHECK enum status metadata_commit(struct metadata *m, struct error *err);
 /* Ends the transaction, if there is one. */
 void metadata_rollback(struct metadata *m);
 
+/* Appends a WITH clause in which now_<source> is the rows of ducklake_<source> that the snapshot
+ * has. `sources` ends with NULL. */
+void metadata_write_current(struct metadata *m, int64_t snapshot, const char *const *sources);
+
 /* Appends to m->sql, then runs it. */
 #define metadata_runf(m, err, ...) (buffer_printf(&(m)->sql, __VA_ARGS__), metadata_run(m, err))
 
@@ -52,3 +56,13 @@ static inline int64_t cell_number(const struct batch *rows, size_t column, size_
 static inline struct bytes cell_text(const struct batch *rows, size_t column, size_t row) {
     return array_string(&rows->columns[column], row);
 }
+
+/* Copies text out of a result. A failed allocation sticks. */
+struct cell_copier {
+    const struct batch *rows;
+    struct arena *arena;
+    bool exhausted;
+};
+
+/* NULL for a null. */
+const char *cell_copy(struct cell_copier *copier, size_t column, size_t row);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/logging.h"
 #include "base/metrics.h"
+#include "base/sync.h"
 
 METRIC(commit_time, METRIC_DURATION, "weir_publish_commit_seconds",
        "Time to commit one publication to DuckLake.");
@@ -35,6 +36,7 @@ struct need {
 struct flush {
     struct flush *next;
     struct completion done;
+    uint64_t table; /* or 0 for all */
     int64_t since;
     uint64_t round;  /* that took it up; 0 until then */
     uint64_t commit; /* it waits for this one or a later to succeed */
@@ -57,6 +59,7 @@ struct publisher {
 
     struct task committer;
     bool committing, commit_wanted;
+    bool held, commit_owed;        /* one that a hold put off comes before the next hold */
     int64_t ready_since;           /* when something first waited for a commit, or 0 */
     uint64_t started, succeeded;   /* the numbers of the last such commits */
     struct log_position saved;     /* in the lake's last checkpoint */
@@ -233,7 +236,14 @@ static bool round_is_over(const struct publisher *p) {
     return true;
 }
 
+static void start_commit(struct publisher *p) {
+    p->committing = true;
+    p->commit_owed = false;
+    pool_submit(p->context.shared->committers, &p->committer);
+}
+
 static void plan_commit(struct publisher *p, struct pass *pass, bool round_over) {
+    p->commit_owed = false;
     if (p->committing)
         return;
     int64_t since;
@@ -249,10 +259,24 @@ static void plan_commit(struct publisher *p, struct pass *pass, bool round_over)
     if (!p->ready_since)
         p->ready_since = pass->now;
     int64_t wait = log_wants_space(p->context.log) ? PRESSURE_INTERVAL : STRAGGLER_WAIT;
-    if ((round_over || reached(pass, p->ready_since + wait)) && reached(pass, p->failed.retry_at)) {
-        p->committing = true;
-        pool_submit(p->context.shared->committers, &p->committer);
-    }
+    if (!(round_over || reached(pass, p->ready_since + wait)) || !reached(pass, p->failed.retry_at))
+        return;
+    if (p->held)
+        p->commit_owed = true;
+    else
+        start_commit(p);
+}
+
+static bool covers(uint64_t table, const struct stream *s) {
+    return table == 0 || table == s->table->id;
+}
+
+/* The newest flushes are first. */
+static bool has_new_flush(const struct publisher *p, const struct stream *s) {
+    for (const struct flush *flush = p->flushes; flush && !flush->round; flush = flush->next)
+        if (covers(flush->table, s))
+            return true;
+    return false;
 }
 
 static void take_up_flush(struct publisher *p, struct flush *flush) {
@@ -265,12 +289,14 @@ static void take_up_flush(struct publisher *p, struct flush *flush) {
     }
     for (size_t i = 0; i < p->stream_count; i++) {
         struct stream *s = p->streams[i];
+        if (!covers(flush->table, s))
+            continue;
         s->retry_at = 0;
         if (!s->removed && s->target > s->published.next_offset)
             flush->needs[flush->need_count++] = (struct need){s, s->target};
     }
     p->failed.retry_at = 0;
-    if (receipts_unsaved(p->receipts, &since) > 0) {
+    if (flush->table == 0 && receipts_unsaved(p->receipts, &since) > 0) {
         flush->commit = p->started + 1;
         p->commit_wanted = true;
     }
@@ -283,8 +309,9 @@ static void start_round(struct publisher *p, struct pass *pass, int64_t age, boo
     for (size_t i = 0; i < p->stream_count; i++) {
         struct stream *s = p->streams[i];
         struct log_backlog backlog = backlog_of(s, pass->end);
-        if (flushing || (s->target <= s->published.next_offset && backlog.oldest_time &&
-                         (age == 0 || pass->wall_time - backlog.oldest_time >= age)))
+        if (flushing ? has_new_flush(p, s)
+                     : (s->target <= s->published.next_offset && backlog.oldest_time &&
+                        (age == 0 || pass->wall_time - backlog.oldest_time >= age)))
             s->target = backlog.durable.next_offset;
     }
     for (struct flush *flush = p->flushes; flush; flush = flush->next)
@@ -304,7 +331,6 @@ static bool some_stream_is_old(const struct publisher *p, struct pass *pass) {
 }
 
 static void plan_round(struct publisher *p, struct pass *pass) {
-    /* The newest flush is first. */
     if (p->flushes && !p->flushes->round) {
         start_round(p, pass, 0, true);
     } else if (log_wants_space(p->context.log) && reached(pass, p->next_pressure_round)) {
@@ -428,13 +454,14 @@ static void refuse_flush(struct flush *flush) {
     error_format(&flush->outcome, STATUS_UNAVAILABLE, "the catalog is closing");
 }
 
-void publisher_flush(struct publisher *p, struct completion done) {
+void publisher_flush(struct publisher *p, uint64_t table, struct completion done) {
     struct flush *flush = calloc(1, sizeof *flush);
     if (!flush) {
         completion_run(done, &(struct error){STATUS_NO_MEMORY, "out of memory"});
         return;
     }
     flush->done = done;
+    flush->table = table;
     pthread_mutex_lock(&p->context.mutex);
     bool stopped = p->stopped;
     if (!stopped) {
@@ -457,7 +484,7 @@ enum status publisher_report(struct publisher *p, struct lake_stream **out, size
     size_t reported = 0;
     for (size_t i = 0; report && i < p->stream_count; i++) {
         const struct stream *s = p->streams[i];
-        if (s->removed)
+        if (s->removed || definition_is_draft(s->table))
             continue;
         struct log_backlog backlog = backlog_of(s, end);
         report[reported++] = (struct lake_stream){
@@ -524,6 +551,39 @@ void publisher_resume(struct publisher *p, uint64_t table) {
     pthread_mutex_unlock(&p->context.mutex);
 }
 
+void publisher_redefine(struct publisher *p, struct lake_table *table) {
+    pthread_mutex_lock(&p->context.mutex);
+    struct stream *s = find_stream(p, table->id);
+    if (s)
+        stream_redefine(s, table);
+    wake(p);
+    pthread_mutex_unlock(&p->context.mutex);
+}
+
+enum status publisher_hold(struct publisher *p, uint64_t table, int64_t deadline,
+                           struct error *err) {
+    enum status status = STATUS_OK;
+    pthread_mutex_lock(&p->context.mutex);
+    p->held = true;
+    while (status == STATUS_OK && p->committing)
+        if (!condition_wait_until(&p->context.changed, &p->context.mutex, deadline))
+            status = error_set(err, STATUS_BUSY, "gave up waiting for a publication of \"%s\"",
+                               p->context.lake_name);
+    for (size_t i = 0; status == STATUS_OK && i < p->stream_count; i++)
+        if (covers(table, p->streams[i]) && stream_is_in_doubt(p->streams[i]))
+            status = error_set(err, STATUS_BUSY, "cannot publish: %s", p->failed.error.message);
+    pthread_mutex_unlock(&p->context.mutex);
+    return status;
+}
+
+void publisher_release(struct publisher *p) {
+    pthread_mutex_lock(&p->context.mutex);
+    p->held = false;
+    if (p->commit_owed && !p->stopped)
+        start_commit(p);
+    pthread_mutex_unlock(&p->context.mutex);
+}
+
 static void forget_need(struct flush *flush, const struct stream *s, bool lost) {
     for (struct need *need = flush->needs; need && need < flush->needs + flush->need_count;
          need++) {
@@ -572,7 +632,7 @@ enum status publisher_create(const struct publishing *shared, const char *lake_i
                             .listener = listener,
                             .committer = {run_commit}};
     pthread_mutex_init(&p->context.mutex, NULL);
-    pthread_cond_init(&p->context.changed, NULL);
+    condition_init(&p->context.changed);
     *out = p;
     return STATUS_OK;
 }

@@ -33,13 +33,21 @@ MUST_CHECK enum status publisher_add(struct publisher *publisher, struct lake_ta
 /* Blocks until the stream, if there is one, is still and has no unpublished file. */
 void publisher_suspend(struct publisher *publisher, uint64_t table);
 void publisher_resume(struct publisher *publisher, uint64_t table);
+/* The stream of that id gets this definition. Files that are wrong for it are made again. */
+void publisher_redefine(struct publisher *publisher, struct lake_table *table);
 /* Its unpublished files go soon after. With `lost`, flushes that wait for its rows fail. */
 void publisher_remove(struct publisher *publisher, uint64_t table, bool lost);
 /* Has the lake read soon, with retries until that succeeds. */
 void publisher_look_again(struct publisher *publisher);
 
-/* See lake_flush, lake_streams and lake_commit_phase. */
-void publisher_flush(struct publisher *publisher, struct completion done);
+/* Blocks until no commit runs, and starts none until the release, which is harmless at any time.
+ * Fails if the lake may hold files of `table` (0 for any) that the log does not know of. */
+MUST_CHECK enum status publisher_hold(struct publisher *publisher, uint64_t table, int64_t deadline,
+                                      struct error *err);
+void publisher_release(struct publisher *publisher);
+
+/* See lake_flush, lake_streams and lake_commit_phase. `table` is 0 for all. */
+void publisher_flush(struct publisher *publisher, uint64_t table, struct completion done);
 MUST_CHECK enum status publisher_report(struct publisher *publisher, struct lake_stream **out,
                                         size_t *count, struct error *err);
 uint64_t publisher_commit_phase(const struct publisher *publisher);

@@ -20,6 +20,7 @@ METRIC(stream_failures, METRIC_COUNTER, "weir_publish_stream_failures_total",
 struct group {
     struct encode_job job;
     struct stream *stream;
+    struct lake_table *table; /* as it was planned */
     struct group *next;
     uint64_t from_offset;
     struct log_progress end;
@@ -72,7 +73,7 @@ static bool writer_has_work(const struct stream *s) {
     if (s->groups && s->groups->encoded)
         return true;
     if (s->rewinding)
-        return !s->groups && !s->finishing && !s->offered;
+        return !s->groups && !s->finishing && !s->offered_table;
     return open_part_is_complete(s);
 }
 
@@ -127,7 +128,7 @@ static enum status write_group(struct stream *s, const struct group *group, stru
     enum status status = STATUS_OK;
     if (fresh)
         status = data_file_begin(&part->file, s->context->shared->config.store, s->context->lake_id,
-                                 s->table, group->from_offset, err);
+                                 group->table, group->from_offset, err);
     if (status == STATUS_OK)
         status = parquet_file_add(part->file.parquet, group->result, err);
     pthread_mutex_lock(&s->context->mutex);
@@ -151,6 +152,7 @@ static void take_group(struct stream *s) {
     s->groups = group->next;
     s->group_count--;
     encoders_discard(s->context->shared->encoders, group->result);
+    lake_table_release(group->table);
     free(group);
 }
 
@@ -237,6 +239,7 @@ static enum status plan_group(struct stream *s, struct source *source, size_t fi
     *group = (struct group){.job = {definition_of(s->table)->file_schema, source, first, count,
                                     &s->rewinding, group_encoded},
                             .stream = s,
+                            .table = lake_table_retain(s->table),
                             .from_offset = s->planned.next_offset,
                             .starts_commit = !s->planned_mid_commit};
     for (size_t i = first; i < first + count; i++) {
@@ -335,7 +338,7 @@ bool stream_offer(struct stream *s, struct catalog_offer *offer) {
     if (!stream_can_offer(s))
         return false;
     *offer = (struct catalog_offer){s->table, &s->parts->entry, &last_ready(s)->entry};
-    s->offered = true;
+    s->offered_table = lake_table_retain(s->table);
     return true;
 }
 
@@ -352,7 +355,8 @@ static void forget_published(struct stream *s, struct log_progress held) {
 }
 
 void stream_conclude(struct stream *s, const struct catalog_offer *offer, const struct error *err) {
-    s->offered = false;
+    lake_table_release(s->offered_table);
+    s->offered_table = NULL;
     s->paused = offer->outcome == OFFER_PAUSED;
     if (!s->paused)
         s->doubtful_below = offer->outcome == OFFER_UNKNOWN ? offer->last->end.next_offset : 0;
@@ -389,15 +393,26 @@ struct stream *stream_create(struct stream_context *context, struct lake_table *
     return s;
 }
 
-void stream_suspend(struct stream *s) {
-    s->suspended = true;
+static void discard_work(struct stream *s) {
     if (s->groups || s->parts)
         s->rewinding = s->rewind_finished = true;
     wake_writer(s);
 }
 
+void stream_redefine(struct stream *s, struct lake_table *table) {
+    if (!definition_equal(s->table, table))
+        discard_work(s);
+    lake_table_release(s->table);
+    s->table = lake_table_retain(table);
+}
+
+void stream_suspend(struct stream *s) {
+    s->suspended = true;
+    discard_work(s);
+}
+
 bool stream_is_idle(const struct stream *s) {
-    return !s->groups && !s->writing && !s->finishing && !s->offered && !s->rewinding;
+    return !s->groups && !s->writing && !s->finishing && !s->offered_table && !s->rewinding;
 }
 
 void stream_destroy(struct stream *s) {

@@ -42,6 +42,7 @@ struct stream {
     bool removed; /* it is suspended for good, and is destroyed once idle */
 
     /* The rest is private. */
+    struct lake_table *offered_table; /* which the offer borrows */
     struct log_progress planned;
     bool planned_mid_commit, wants_commit_end;
     struct group *groups; /* planned, and not yet written */
@@ -49,7 +50,7 @@ struct stream {
     struct part *parts; /* files that are not published; only the last may be open */
     struct part *open;
     struct task writer;
-    bool writing, offered, paused;
+    bool writing, paused;
     unsigned finishing;
     uint64_t doubtful_below; /* the lake may hold the files below this offset */
     atomic_bool rewinding;   /* unfinished work is being thrown away */
@@ -76,6 +77,9 @@ void stream_conclude(struct stream *stream, const struct catalog_offer *offer,
 bool stream_can_offer(const struct stream *stream);
 /* Whether a commit with an unknown outcome named some of its files. */
 bool stream_is_in_doubt(const struct stream *stream);
+
+/* Retains the table. Files that are wrong for it are made again, so none may be in doubt. */
+void stream_redefine(struct stream *stream, struct lake_table *table);
 
 /* Stops it until `suspended` is cleared, and removes its unpublished files. */
 void stream_suspend(struct stream *stream);

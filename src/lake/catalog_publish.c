@@ -1,0 +1,169 @@
+/* Commits streams' files, and tidies up after them. */
+#include <inttypes.h>
+
+#include "base/quote.h"
+#include "lake/catalog_state.h"
+#include "lake/tidy.h"
+
+enum {
+    TIDY_SNAPSHOTS = 32, /* tidy after this many snapshots, */
+    TIDY_ROWS = 1024,    /* or rows of progress */
+};
+
+static const struct catalog_file *next_file(const struct catalog_offer *offer,
+                                            const struct catalog_file *file) {
+    return file == offer->last ? NULL : file->next;
+}
+
+/* Compares an offer with the lake. Returns the first file to add, or else settles the outcome. */
+static const struct catalog_file *examine(const struct catalog *c, struct catalog_offer *offer) {
+    const struct catalog_stream *stream = catalog_listing_find(&c->listing, offer->table->id);
+    uint64_t next_offset = stream ? stream->progress.next_offset : 0;
+    const struct catalog_file *file = offer->first;
+    while (file && file->end.next_offset <= next_offset)
+        file = next_file(offer, file);
+    const char *obstacle = NULL;
+    if (!stream)
+        obstacle = "the table was dropped outside Weir";
+    else if (next_offset != (file ? file->from_offset : offer->last->end.next_offset))
+        obstacle = "the table's progress was changed outside this server";
+    else if (file != offer->first)
+        offer->held = stream->progress;
+    if (!obstacle && file && !definition_equal(offer->table, stream->table))
+        obstacle = "the table was altered outside Weir: undo that, or restart Weir to adopt it";
+    if (obstacle)
+        error_format(&offer->error, STATUS_UNAVAILABLE, "%s", obstacle);
+    if (obstacle || !file)
+        offer->outcome = obstacle ? OFFER_PAUSED : OFFER_TAKEN;
+    return obstacle ? NULL : file;
+}
+
+/* Never with allow_missing, which makes queries miscount nulls. */
+static enum status add_files(struct metadata *m, const struct catalog_offer *offer,
+                             const struct catalog_file *first, struct error *err) {
+    buffer_printf(&m->sql, "CALL ducklake_add_data_files('%s', ", m->lake);
+    quote_sql_string(&m->sql, offer->table->name);
+    for (const struct catalog_file *file = first; file; file = next_file(offer, file)) {
+        buffer_add_string(&m->sql, file == first ? ", [" : ", ");
+        quote_sql_string(&m->sql, file->path);
+    }
+    buffer_add_string(&m->sql, "], schema => ");
+    quote_sql_string(&m->sql, offer->table->schema_name);
+    /* A folder such as "k=v" above the lake must not be taken for a partition. */
+    return metadata_runf(m, err, ", hive_partitioning => false)");
+}
+
+static enum status add_offers(struct catalog *c, struct catalog_offer *offers, size_t count,
+                              bool *rejected, struct error *err) {
+    struct metadata *m = &c->metadata;
+    for (struct catalog_offer *offer = offers; offer < offers + count; offer++) {
+        const struct catalog_file *file =
+            offer->outcome == OFFER_UNKNOWN ? examine(c, offer) : NULL;
+        enum status status = file ? add_files(m, offer, file, err) : STATUS_OK;
+        if (status == STATUS_OK)
+            continue;
+        /* Even if the engine broke, since a file that breaks it must not stop the other streams. */
+        *rejected = status != STATUS_CONFLICT;
+        if (*rejected) {
+            offer->outcome = OFFER_REJECTED;
+            offer->error = *err;
+        }
+        return status;
+    }
+    return STATUS_OK;
+}
+
+/* Inserted, since an UPDATE would read the list of all files and their statistics. */
+static enum status add_progress(struct metadata *m, const struct catalog_offer *offers,
+                                size_t count, struct error *err) {
+    for (const struct catalog_offer *offer = offers; offer < offers + count; offer++) {
+        if (offer->outcome != OFFER_UNKNOWN)
+            continue;
+        if (m->sql.size == 0)
+            buffer_printf(&m->sql, "INSERT INTO %s." LAKE_PROGRESS_TABLE " VALUES ", m->lake);
+        const struct log_progress *end = &offer->last->end;
+        buffer_printf(&m->sql, "(%" PRIu64 ", %" PRIu64 ", %" PRIu64 "),", end->table,
+                      end->next_offset, end->rows);
+    }
+    return m->sql.size > 0 || m->sql.failed ? metadata_run(m, err) : STATUS_OK;
+}
+
+static enum status add_checkpoint(struct metadata *m, const struct receipt_checkpoint *checkpoint,
+                                  struct error *err) {
+    buffer_printf(&m->sql,
+                  "INSERT INTO %s." CHECKPOINTS " VALUES (%" PRIu64 ", %" PRIu64 ", %" PRId64
+                  ", unhex('",
+                  m->lake, checkpoint->position.epoch, checkpoint->position.sequence,
+                  checkpoint->newest_time);
+    quote_hex(&m->sql, buffer_bytes(&checkpoint->stored));
+    return metadata_runf(m, err, "'))");
+}
+
+/* An empty commit would only get in the way of other writers. */
+static bool has_news(const struct catalog *c, const struct catalog_offer *offers, size_t count,
+                     const struct receipt_checkpoint *checkpoint) {
+    for (size_t i = 0; i < count; i++)
+        if (offers[i].outcome == OFFER_UNKNOWN)
+            return true;
+    return checkpoint->stored.size > 0 || log_position_before(c->position, checkpoint->position);
+}
+
+static enum status commit_offers(struct catalog *c, struct catalog_offer *offers, size_t count,
+                                 const struct receipt_checkpoint *checkpoint, struct error *err) {
+    enum status status = add_progress(&c->metadata, offers, count, err);
+    if (status == STATUS_OK)
+        status = add_checkpoint(&c->metadata, checkpoint, err);
+    if (status == STATUS_OK)
+        status = metadata_commit(&c->metadata, err);
+    if (status != STATUS_OK)
+        return status;
+    c->snapshot++;
+    c->position = checkpoint->position;
+    for (struct catalog_offer *offer = offers; offer < offers + count; offer++) {
+        if (offer->outcome != OFFER_UNKNOWN)
+            continue;
+        offer->outcome = OFFER_TAKEN;
+        offer->held = catalog_listing_find(&c->listing, offer->table->id)->progress =
+            offer->last->end;
+        c->untidy_rows++;
+    }
+    return STATUS_OK;
+}
+
+enum status catalog_publish(struct catalog *c, struct catalog_offer *offers, size_t count,
+                            const struct receipt_checkpoint *checkpoint, struct error *err) {
+    enum status status = STATUS_OK;
+    pthread_mutex_lock(&c->mutex);
+    /* A failed statement spoils its transaction, so a rejection starts a new one for the rest. */
+    for (bool rejected = true; rejected;) {
+        rejected = false;
+        status = catalog_begin(c, err);
+        if (status == STATUS_OK)
+            status = add_offers(c, offers, count, &rejected, err);
+        bool committing = status == STATUS_OK && has_news(c, offers, count, checkpoint);
+        if (committing)
+            status = commit_offers(c, offers, count, checkpoint, err);
+        if (!committing || status != STATUS_OK)
+            metadata_rollback(&c->metadata);
+    }
+    pthread_mutex_unlock(&c->mutex);
+    return status;
+}
+
+enum status catalog_tidy(struct catalog *c, int64_t horizon, struct error *err) {
+    enum status status = STATUS_OK;
+    pthread_mutex_lock(&c->mutex);
+    if (c->snapshot - c->tidied_snapshot >= TIDY_SNAPSHOTS || c->untidy_rows >= TIDY_ROWS) {
+        status = metadata_connect(&c->metadata, false, err);
+        if (status == STATUS_OK)
+            status = tidy_own_rows(&c->metadata, horizon, err);
+        if (status == STATUS_OK)
+            status = tidy_snapshots(&c->metadata, c->config.snapshot_limit, err);
+        if (status == STATUS_OK) {
+            c->tidied_snapshot = c->snapshot;
+            c->untidy_rows = 0;
+        }
+    }
+    pthread_mutex_unlock(&c->mutex);
+    return status;
+}

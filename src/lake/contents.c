@@ -1,0 +1,197 @@
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/quote.h"
+#include "lake/definition.h"
+#include "lake/inventory.h"
+
+struct inventory {
+    struct lake_contents contents;
+    atomic_uint references;
+    struct lake_contents *source; /* whose schemas and views it borrows, or NULL */
+    struct arena arena;
+};
+
+static struct inventory *inventory_of(struct lake_contents *contents) {
+    return CONTAINER_OF(contents, struct inventory, contents);
+}
+
+struct lake_contents *inventory_empty(void) {
+    static struct inventory empty = {.references = 1};
+    return lake_contents_retain(&empty.contents);
+}
+
+struct lake_contents *lake_contents_retain(struct lake_contents *contents) {
+    atomic_fetch_add_explicit(&inventory_of(contents)->references, 1, memory_order_relaxed);
+    return contents;
+}
+
+void lake_contents_release(struct lake_contents *contents) {
+    struct inventory *inventory = contents ? inventory_of(contents) : NULL;
+    if (!inventory || atomic_fetch_sub(&inventory->references, 1) > 1)
+        return;
+    for (size_t i = 0; i < contents->table_count; i++)
+        lake_table_release(contents->tables[i]);
+    lake_contents_release(inventory->source);
+    arena_free(&inventory->arena);
+    free(inventory);
+}
+
+/* ---- Making. ---- */
+
+enum {
+    SCHEMA_ID,
+    SCHEMA_NAME,
+    VIEW_ID, /* NULL in the one row of a schema itself */
+    VIEW_NAME,
+    VIEW_SQL,
+    VIEW_ALIASES,
+    VIEW_COMMENT
+};
+
+static enum status query_inventory(struct metadata *m, int64_t snapshot, struct batch **out,
+                                   struct error *err) {
+    metadata_write_current(m, snapshot, (const char *const[]){"schema", "view", "tag", NULL});
+    buffer_add_string(&m->sql, " SELECT schema_id, schema_name, NULL::BIGINT AS id, '', '', '', ''"
+                               " FROM now_schema UNION ALL"
+                               " SELECT schema_id, schema_name, view_id, view_name, sql,"
+                               " coalesce(column_aliases, ''), value"
+                               " FROM now_schema JOIN now_view USING (schema_id)"
+                               " LEFT JOIN now_tag ON object_id = view_id AND key = 'comment'"
+                               " ORDER BY id, schema_id");
+    return metadata_query(m, out, err);
+}
+
+static enum status fill_inventory(struct inventory *inventory, const struct batch *rows,
+                                  struct error *err) {
+    struct lake_contents *c = &inventory->contents;
+    struct cell_copier copier = {rows, &inventory->arena};
+    struct lake_schema *schemas = arena_alloc(copier.arena, rows->rows + 1, sizeof *schemas);
+    struct lake_view *views = arena_alloc(copier.arena, rows->rows + 1, sizeof *views);
+    if (!schemas || !views)
+        return error_no_memory(err);
+    c->schemas = schemas;
+    c->views = views;
+    for (size_t i = 0; i < rows->rows; i++) {
+        const char *schema_name = cell_copy(&copier, SCHEMA_NAME, i);
+        if (!schema_name || definition_is_reserved(schema_name))
+            continue;
+        if (array_is_null(&rows->columns[VIEW_ID], i))
+            schemas[c->schema_count++] =
+                (struct lake_schema){(uint64_t)cell_number(rows, SCHEMA_ID, i), schema_name};
+        else
+            views[c->view_count++] =
+                (struct lake_view){.id = (uint64_t)cell_number(rows, VIEW_ID, i),
+                                   .schema_name = schema_name,
+                                   .name = cell_copy(&copier, VIEW_NAME, i),
+                                   .sql = cell_copy(&copier, VIEW_SQL, i),
+                                   .aliases = cell_copy(&copier, VIEW_ALIASES, i),
+                                   .comment = cell_copy(&copier, VIEW_COMMENT, i)};
+    }
+    return copier.exhausted ? error_no_memory(err) : STATUS_OK;
+}
+
+enum status inventory_read(struct metadata *m, int64_t snapshot, struct lake_contents **out,
+                           struct error *err) {
+    struct inventory *inventory = calloc(1, sizeof *inventory);
+    if (!inventory)
+        return error_no_memory(err);
+    inventory->references = 1;
+    struct batch *rows = NULL;
+    enum status status = query_inventory(m, snapshot, &rows, err);
+    if (status == STATUS_OK)
+        status = fill_inventory(inventory, rows, err);
+    batch_release(rows);
+    if (status == STATUS_OK)
+        *out = &inventory->contents;
+    else
+        lake_contents_release(&inventory->contents);
+    return status;
+}
+
+static int compare_tables(const void *a, const void *b) {
+    uint64_t x = (*(struct lake_table *const *)a)->id, y = (*(struct lake_table *const *)b)->id;
+    return (x > y) - (x < y);
+}
+
+enum status inventory_complete(struct lake_contents *read, struct lake_table *const *tables,
+                               size_t count, struct lake_contents **out, struct error *err) {
+    struct inventory *inventory = calloc(1, sizeof *inventory);
+    struct lake_table **shown =
+        inventory ? arena_alloc(&inventory->arena, count + 1, sizeof(struct lake_table *)) : NULL;
+    if (!shown) {
+        free(inventory);
+        return error_no_memory(err);
+    }
+    struct lake_contents *c = &inventory->contents;
+    *c = *read;
+    c->tables = shown;
+    c->table_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!definition_is_draft(tables[i]))
+            shown[c->table_count++] = lake_table_retain(tables[i]);
+    qsort(shown, c->table_count, sizeof(struct lake_table *), compare_tables);
+    inventory->references = 1;
+    inventory->source = lake_contents_retain(read);
+    *out = c;
+    return STATUS_OK;
+}
+
+/* ---- Searching. ---- */
+
+const struct lake_schema *lake_contents_schema(const struct lake_contents *c, const char *name) {
+    for (size_t i = 0; i < c->schema_count; i++)
+        if (strcasecmp(c->schemas[i].name, name) == 0)
+            return &c->schemas[i];
+    return NULL;
+}
+
+struct lake_table *lake_contents_table(const struct lake_contents *c, const char *schema_name,
+                                       const char *name) {
+    for (size_t i = 0; i < c->table_count; i++)
+        if (strcasecmp(c->tables[i]->name, name) == 0 &&
+            strcasecmp(c->tables[i]->schema_name, schema_name) == 0)
+            return c->tables[i];
+    return NULL;
+}
+
+struct lake_table *lake_contents_table_by_id(const struct lake_contents *c, uint64_t id) {
+    const struct lake_table *key = &(struct lake_table){.id = id};
+    struct lake_table **found =
+        c->table_count
+            ? bsearch(&key, c->tables, c->table_count, sizeof(struct lake_table *), compare_tables)
+            : NULL;
+    return found ? *found : NULL;
+}
+
+const struct lake_view *lake_contents_view(const struct lake_contents *c, const char *schema_name,
+                                           const char *name) {
+    for (size_t i = 0; i < c->view_count; i++)
+        if (strcasecmp(c->views[i].name, name) == 0 &&
+            strcasecmp(c->views[i].schema_name, schema_name) == 0)
+            return &c->views[i];
+    return NULL;
+}
+
+const struct lake_view *lake_contents_view_by_id(const struct lake_contents *c, uint64_t id) {
+    for (size_t i = 0; i < c->view_count; i++)
+        if (c->views[i].id == id)
+            return &c->views[i];
+    return NULL;
+}
+
+/* As DuckLake does it: anywhere outside quotes. */
+void lake_view_write_query(struct buffer *out, const struct lake_view *view, const char *catalog) {
+    char quote = 0;
+    for (const char *at = view->sql; *at;) {
+        if (!quote && strncmp(at, LAKE_OWN_CATALOG, strlen(LAKE_OWN_CATALOG)) == 0) {
+            quote_sql_name(out, catalog);
+            at += strlen(LAKE_OWN_CATALOG) - 1;
+        } else if (*at == quote) {
+            quote = 0;
+        } else if (!quote && (*at == '\'' || *at == '"')) {
+            quote = *at;
+        }
+        buffer_add_byte(out, (uint8_t)*at++);
+    }
+}
