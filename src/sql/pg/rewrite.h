@@ -1,0 +1,31 @@
+/* Respells PostgreSQL's SQL for DuckDB, token by token. docs/catalog.md lists the rewrites.
+ *
+ * A statement that reads pg_catalog or information_schema takes PostgreSQL's meaning wherever the
+ * dialects differ. Any other keeps DuckDB's, and only what DuckDB would refuse is respelled. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum {
+    PG_REWRITE_MAX_DEPTH = 200 /* of brackets and CASE, in a statement that needs rewriting */
+};
+
+struct pg_rewrite_options {
+    /* The text will be kept in a lake, whose other readers do not have our catalog. */
+    bool stored;
+    bool public_is_main;
+    /* Whether a setting is the session's and not DuckDB's. May be NULL. */
+    bool (*is_variable)(const char *name);
+    /* Whether a bare name that pg_catalog has is also the user's table or view. May be NULL. */
+    bool (*is_users)(void *context, const char *name);
+    void *context;
+};
+
+/* `sql` is a statement, an expression or a list of columns. *out is then `sql` itself, at no more
+ * cost than reading its tokens, or else the contents of `scratch`, which the caller frees. Takes
+ * time in proportion to the text. Text that does not parse is left for DuckDB to refuse. */
+MUST_CHECK enum status pg_rewrite(struct bytes sql, const struct pg_rewrite_options *options,
+                                  struct buffer *scratch, struct bytes *out, struct error *err);
+
+/* Takes the names that pg_rewrite put in back out of DuckDB's complaint. */
+void pg_rewrite_restore_names(struct error *err);

@@ -1,0 +1,227 @@
+/* Calls of functions. */
+#include "sql/pg/rewrite_state.h"
+
+/* What PostgreSQL's functions over arrays are in DuckDB: text for the name and its opening bracket,
+ * and for the closing one. */
+static const struct respelling {
+    const char *name, *open, *close;
+    bool gives_subscripts;
+    bool duckdb_differs; /* it has a function of that name, so only a catalog query is respelled */
+} respellings[] = {
+    {"generate_series", "unnest(generate_series(", "))", .duckdb_differs = true},
+    {"generate_subscripts", "generate_subscripts(", ")", true, .duckdb_differs = true},
+    {"array_length", "nullif(array_length(", "), 0)", .duckdb_differs = true},
+    {"array_upper", "CAST(nullif(array_length(", "), 0) AS INTEGER)", true},
+    {"array_lower", "CAST(sign(nullif(array_length(", "), 0)) AS INTEGER)", true},
+    {"_pg_expandarray", "unnest(list_transform(",
+     ", lambda element, place: {'x': element, 'n': CAST(place AS INTEGER)}))"},
+};
+
+static const struct respelling *find_respelling(struct bytes name) {
+    for (size_t i = 0; i < COUNT_OF(respellings); i++)
+        if (bytes_is_nocase(name, respellings[i].name))
+            return &respellings[i];
+    return NULL;
+}
+
+/* DuckDB has these too, with meanings that its own queries count on. */
+static bool means_something_else(struct bytes name) {
+    return name_is_among(name, " format array_to_string string_to_array array_position array_cat"
+                               " array_append cardinality age substring to_json ");
+}
+
+/* The session's functions, which clients read by PostgreSQL's name for the column. */
+static bool is_read_by_name(struct bytes name) {
+    return name_is_among(name, " current_setting set_config pg_backend_pid pg_cancel_backend"
+                               " pg_terminate_backend pg_advisory_unlock_all ");
+}
+
+bool function_needs_rewrite(struct bytes name) {
+    const struct respelling *respelling = find_respelling(name);
+    if (respelling)
+        return !respelling->duckdb_differs;
+    return is_read_by_name(name) || pg_has_function(PG_CATALOG, name) ||
+           pg_has_table_function(PG_CATALOG, name);
+}
+
+struct callee {
+    size_t first, last;
+    struct bytes name;
+    enum pg_schema schema;
+    bool qualified;           /* by a schema of the catalog's */
+    bool postgres;            /* it has PostgreSQL's meaning */
+    bool is_scalar, is_table; /* in our catalog */
+    const struct respelling *respelling;
+};
+
+static struct callee find_callee(const struct rewriter *r, size_t last) {
+    struct callee f = {r->at, last, rewrite_name(r, last)};
+    f.qualified = last > f.first && name_is_catalog_schema(rewrite_name(r, last - 2), &f.schema);
+    if (last > f.first && !f.qualified)
+        return f;
+    f.postgres = f.qualified || r->postgres;
+    bool ours = !r->options.stored && (f.postgres || !means_something_else(f.name));
+    f.is_scalar = ours && pg_has_function(f.schema, f.name);
+    f.is_table = ours && pg_has_table_function(f.schema, f.name);
+    f.respelling = find_respelling(f.name);
+    if (f.respelling && f.respelling->duckdb_differs && !f.postgres)
+        f.respelling = NULL;
+    return f;
+}
+
+/* Sends the call to our catalog's function, or else to DuckDB's. */
+static void direct(struct rewriter *r, const struct callee *f) {
+    if (f->is_scalar || f->is_table)
+        rewrite_replace(
+            r, f->first, f->last,
+            rewrite_format(r, "%s.%.*s",
+                           f->schema == PG_CATALOG ? PG_CATALOG_SCHEMA : PG_INFORMATION_SCHEMA,
+                           BYTES_ARG(rewrite_token(r, f->last).text)));
+    else if (f->qualified || is_read_by_name(f->name))
+        rewrite_replace(r, f->first, f->last,
+                        rewrite_format(r, "%.*s", BYTES_ARG(rewrite_token(r, f->last).text)));
+}
+
+/* The arguments of a function that makes text of any value. */
+static void printed_arguments(struct rewriter *r) {
+    size_t closer = r->lexemes[r->at].closer;
+    if (!rewrite_descend(r))
+        return;
+    r->at++;
+    while (!rewrite_at_end(r)) {
+        struct term argument = rewrite_expression(r);
+        if (argument.flavour.reg)
+            rewrite_print(r, &argument);
+    }
+    r->depth--;
+    if (r->status == STATUS_OK)
+        r->at = closer + 1;
+}
+
+/* Returns the first. */
+static struct term arguments(struct rewriter *r, const struct callee *f) {
+    r->at = f->last + 1;
+    if (!name_is_among(f->name, " format concat concat_ws array_to_string "))
+        return rewrite_bracket(r, name_is_among(f->name, " exists values by ") ? ROLE_VALUE
+                                                                               : ROLE_ARGUMENTS);
+    printed_arguments(r);
+    return (struct term){0};
+}
+
+static void respell(struct rewriter *r, const struct callee *f, const struct term *argument) {
+    size_t close = r->at - 1;
+    rewrite_replace(r, f->first, f->last + 1, f->respelling->open);
+    rewrite_replace(r, close, close, f->respelling->close);
+    if (f->respelling->gives_subscripts && argument->flavour.from_zero)
+        rewrite_wrap(r, f->first, close, "(", " - 1)");
+}
+
+static struct flavour flavour_of_result(struct bytes function, struct flavour argument) {
+    static const char *const finders[] = {"to_regclass", "to_regtype", "to_regproc",
+                                          "to_regnamespace", "to_regrole"};
+    for (size_t i = 0; i < COUNT_OF(finders); i++)
+        if (bytes_is_nocase(function, finders[i]))
+            return (struct flavour){finders[i] + strlen("to_")};
+    if (name_is_among(function, " coalesce nullif min max unnest "))
+        return (struct flavour){argument.reg,
+                                argument.list && !bytes_is_nocase(function, "unnest")};
+    if (argument.reg && bytes_is_nocase(function, "array_agg"))
+        return (struct flavour){argument.reg, .list = true};
+    return (struct flavour){0};
+}
+
+/* WITHIN GROUP, FILTER and OVER. */
+static void aggregate_clauses(struct rewriter *r) {
+    if (rewrite_is(r, r->at, "WITHIN") && rewrite_is(r, r->at + 1, "GROUP") &&
+        rewrite_is(r, r->at + 2, "(")) {
+        r->at += 2;
+        (void)rewrite_bracket(r, ROLE_ARGUMENTS);
+    }
+    if (rewrite_is(r, r->at + 1, "(") && rewrite_accept(r, "FILTER"))
+        (void)rewrite_bracket(r, ROLE_ARGUMENTS);
+    if (!rewrite_accept(r, "OVER"))
+        return;
+    if (rewrite_is(r, r->at, "("))
+        (void)rewrite_bracket(r, ROLE_ARGUMENTS);
+    else
+        r->at += token_is_identifier(rewrite_token(r, r->at));
+}
+
+/* DuckDB's current_setting(name) cannot be replaced, and still serves DuckDB's own settings. */
+static bool reads_variable(struct rewriter *r, const struct callee *f, const struct term *name) {
+    if (!bytes_is_nocase(f->name, "current_setting") || name->last + 2 != r->at ||
+        !r->options.is_variable || r->options.stored)
+        return false;
+    if (name->form != FORM_STRING)
+        return true;
+    struct buffer text = {0};
+    token_decode(rewrite_token(r, name->first), &text);
+    return r->options.is_variable(rewrite_keep(r, &text));
+}
+
+struct term rewrite_call(struct rewriter *r, size_t last) {
+    struct callee f = find_callee(r, last);
+    struct term argument = arguments(r, &f);
+    if (f.respelling)
+        respell(r, &f, &argument);
+    else if (reads_variable(r, &f, &argument))
+        rewrite_replace(r, f.first, f.last, ENGINE_HIDDEN_PREFIX "current_setting");
+    else
+        direct(r, &f);
+    if (f.is_table && !f.is_scalar && !f.respelling) {
+        r->reads_catalog = true;
+        rewrite_wrap(r, f.first, r->at - 1, "unnest(ARRAY(FROM ", "))");
+    }
+    aggregate_clauses(r);
+    return (struct term){.form = bytes_is_nocase(f.name, "columns") ? FORM_STAR : FORM_OTHER,
+                         .flavour = flavour_of_result(f.name, argument.flavour),
+                         .name = rewrite_token(r, last).text};
+}
+
+bool rewrite_table_call(struct rewriter *r, size_t last) {
+    struct callee f = find_callee(r, last);
+    struct term argument = arguments(r, &f);
+    size_t close = r->at - 1;
+    bool gives_rows = name_is_among(f.name, " unnest generate_series ");
+    if (f.is_table || gives_rows || !(f.is_scalar || f.respelling)) {
+        r->reads_catalog |= f.is_table;
+        r->reads_tables |= !f.is_table && !gives_rows;
+        direct(r, &f);
+        return f.postgres && gives_rows;
+    }
+    /* PostgreSQL takes any function for a table. */
+    if (f.respelling)
+        respell(r, &f, &argument);
+    else
+        direct(r, &f);
+    if (bytes_is_nocase(f.name, "_pg_expandarray")) {
+        rewrite_wrap(r, f.first, close, "(SELECT pair.x, pair.n FROM (SELECT ", " AS pair))");
+        return false;
+    }
+    rewrite_wrap(r, f.first, close, "(SELECT ",
+                 rewrite_format(r, " AS \"%.*s\")", BYTES_ARG(f.name)));
+    return true;
+}
+
+bool keyword_needs_rewrite(struct bytes name) {
+    return name_is_among(
+        name, " current_user session_user current_role user current_schema current_catalog ");
+}
+
+bool rewrite_keyword_call(struct rewriter *r) {
+    struct token token = rewrite_token(r, r->at);
+    if (token.kind != TOKEN_WORD || r->options.stored || !keyword_needs_rewrite(token.text) ||
+        rewrite_is(r, r->at - 1, "AS") || REWRITE_IS_ANY(r, r->at + 1, ":", "."))
+        return false;
+    /* DuckDB reserves none of them, and these two are likely names of columns. */
+    bool is_synonym = TOKEN_IS_ANY(token, "user", "current_role");
+    if (is_synonym && r->reads_tables)
+        return false;
+    const char *function = is_synonym || token_is(token, "current_user") ? "current_user"
+                           : token_is(token, "session_user")             ? "session_user"
+                           : token_is(token, "current_schema")           ? "current_schema"
+                                                                         : "current_database";
+    rewrite_replace(r, r->at, r->at, rewrite_format(r, PG_CATALOG_SCHEMA ".%s()", function));
+    r->at++;
+    return true;
+}

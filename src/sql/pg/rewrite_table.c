@@ -1,0 +1,115 @@
+/* The tables of a FROM clause. */
+#include "sql/pg/rewrite_state.h"
+
+size_t rewrite_name_end(const struct rewriter *r, size_t first) {
+    while (rewrite_is(r, first + 1, ".") && rewrite_name(r, first + 2).size > 0)
+        first += 2;
+    return first;
+}
+
+void rewrite_users_table(struct rewriter *r, size_t first, size_t last) {
+    r->reads_tables = true;
+    if (r->options.public_is_main && last > first && last - first <= 4 &&
+        bytes_is_nocase(rewrite_name(r, last - 2), "public")) {
+        r->names_public = true;
+        rewrite_replace(r, last - 2, last - 2, "main");
+    }
+}
+
+static bool is_hidden_by_user(struct rewriter *r, struct bytes name) {
+    for (size_t i = 0; i < r->cte_count; i++)
+        if (names_match(rewrite_name(r, r->ctes[i]), name))
+            return true;
+    const char *text = r->options.is_users ? arena_string(&r->arena, name) : NULL;
+    return text && r->options.is_users(r->options.context, text);
+}
+
+/* Returns the OID of the catalog's relation, or 0 for any other. */
+static uint32_t relation(struct rewriter *r, size_t first, size_t last) {
+    struct bytes name = rewrite_name(r, last);
+    enum pg_schema schema = PG_CATALOG;
+    bool ours = last > first ? name_is_catalog_schema(rewrite_name(r, last - 2), &schema)
+                             : pg_has_relation(schema, name) && !is_hidden_by_user(r, name);
+    if (!ours || r->options.stored) {
+        rewrite_users_table(r, first, last);
+        return 0;
+    }
+    /* Or DuckDB's own relation of that name would answer. */
+    if (!pg_has_relation(schema, name))
+        rewrite_fail(r, STATUS_NO_TABLE, "relation \"%.*s.%.*s\" does not exist",
+                     BYTES_ARG(rewrite_name(r, last - 2)), BYTES_ARG(name));
+    r->reads_catalog = true;
+    rewrite_replace(r, first, last - 1 + (last == first), "");
+    rewrite_replace(r, last, last,
+                    rewrite_format(r, "%s.%.*s",
+                                   schema == PG_CATALOG ? PG_CATALOG_SCHEMA : PG_INFORMATION_SCHEMA,
+                                   BYTES_ARG(rewrite_token(r, last).text)));
+    return pg_relation_oid(schema, name);
+}
+
+/* DuckDB's words that may follow a table are aliases only where they cannot be anything else. */
+static bool at_bare_alias(const struct rewriter *r) {
+    struct token token = rewrite_token(r, r->at);
+    if (!token_is_reserved_by_duckdb(token))
+        return token_is_identifier(token) && !token_is(token, "SET");
+    if (!r->postgres || rewrite_is(r, r->at + 1, "("))
+        return false;
+    return !TOKEN_IS_ANY(token, "ANTI", "SEMI", "ASOF", "POSITIONAL") ||
+           !REWRITE_IS_ANY(r, r->at + 1, "JOIN", "LEFT", "RIGHT", "FULL", "INNER");
+}
+
+/* Returns its place, or 0 if there is none. */
+static size_t take_alias(struct rewriter *r) {
+    if (!(rewrite_accept(r, "AS") ? rewrite_name(r, r->at).size > 0 : at_bare_alias(r)))
+        return 0;
+    struct token alias = rewrite_token(r, r->at);
+    if (r->postgres && token_is_reserved_by_duckdb(alias))
+        rewrite_replace(r, r->at, r->at, rewrite_format(r, "\"%.*s\"", BYTES_ARG(alias.text)));
+    return r->at++;
+}
+
+/* A subquery, or tables joined in brackets. */
+static void bracketed(struct rewriter *r, enum role role) {
+    size_t closer = r->lexemes[r->at].closer;
+    if (REWRITE_IS_ANY(r, r->at + 1, "SELECT", "WITH", "FROM", "VALUES", "TABLE", "DESCRIBE",
+                       "SUMMARIZE", "SHOW", "PIVOT", "UNPIVOT")) {
+        (void)rewrite_bracket(r, role);
+    } else if (rewrite_descend(r)) {
+        r->at++;
+        rewrite_table(r, role);
+        (void)rewrite_clauses(r, role);
+        r->depth--;
+        if (r->status == STATUS_OK)
+            r->at = closer + 1;
+    }
+}
+
+void rewrite_table(struct rewriter *r, enum role role) {
+    (void)(rewrite_accept(r, "LATERAL") || rewrite_accept(r, "ONLY"));
+    size_t last = rewrite_name_end(r, r->at);
+    uint32_t oid = 0;
+    bool names_column = false;
+    if (rewrite_is(r, r->at, "(")) {
+        bracketed(r, role);
+    } else if (!token_is_identifier(rewrite_token(r, r->at))) {
+        r->reads_tables |= rewrite_token(r, r->at).kind == TOKEN_STRING;
+        return;
+    } else if (rewrite_is(r, last + 1, "(")) {
+        names_column = rewrite_table_call(r, last);
+        if (rewrite_is(r, r->at, "WITH") && rewrite_is(r, r->at + 1, "ORDINALITY"))
+            r->at += 2;
+    } else {
+        size_t first = r->at;
+        r->at = last + 1;
+        oid = relation(r, first, last);
+    }
+
+    size_t alias = take_alias(r);
+    if (alias && rewrite_is(r, r->at, "("))
+        r->at = r->lexemes[r->at].closer + 1;
+    else if (alias && names_column)
+        rewrite_wrap(r, alias, alias, NULL,
+                     rewrite_format(r, "(\"%.*s\")", BYTES_ARG(rewrite_name(r, alias))));
+    if (oid && !r->editing && r->relation_count < REWRITE_MAX_NOTES)
+        r->relations[r->relation_count++] = (struct relation_note){alias ? alias : last, oid};
+}
