@@ -11,8 +11,9 @@ from pathlib import Path
 
 import duckdb
 
-from . import encoder, ingest, latency, memory
+from . import encoder, ingest, inserts, latency, memory, results, round_trip
 from .common import ROOT, BenchmarkError, Settings
+from .postgres import PostgresError
 from .workloads import WORKLOADS
 
 BENCHMARKS = {
@@ -20,6 +21,9 @@ BENCHMARKS = {
     "encoder": encoder.run,
     "latency": latency.run,
     "memory": memory.run,
+    "round-trip": round_trip.run,
+    "inserts": inserts.run,
+    "results": results.run,
 }
 
 
@@ -35,8 +39,9 @@ def parse_arguments() -> tuple[list[str], Settings]:
     add("names", nargs="*", metavar="BENCHMARK", help=f"of {', '.join(BENCHMARKS)}; default all")
     add("--workload", choices=WORKLOADS, default="events", help="targets apply to events")
     add("--rows", type=positive, help="instead of each benchmark's own count")
-    add("--runs", type=positive, default=5, help="of ingest and encoder, for their medians")
+    add("--runs", type=positive, default=5, help="of each contender, for their medians")
     add("--writes", type=positive, default=2000, help="of each kind, for latency")
+    add("--statements", type=positive, default=64_000, help="in a run of round-trip or inserts")
     add("--connections", type=positive, default=8)
     add("--batches-per-request", type=positive, default=1)
     add("--build", type=Path, default=ROOT / "build", help="the folder with the programs")
@@ -68,7 +73,7 @@ def main() -> None:
         for name in names:
             print()
             BENCHMARKS[name](settings)
-    except (BenchmarkError, subprocess.CalledProcessError) as error:
+    except (BenchmarkError, PostgresError, subprocess.CalledProcessError) as error:
         sys.exit(f"bench: {error}")
 
 

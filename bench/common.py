@@ -27,6 +27,7 @@ class Settings:
     rows: int | None
     runs: int
     writes: int
+    statements: int
     connections: int
     batches_per_request: int
     build: Path

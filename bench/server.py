@@ -14,6 +14,7 @@ from pathlib import Path
 import duckdb
 import psycopg
 import pyarrow as pa
+from psycopg.conninfo import make_conninfo
 
 from .common import BenchmarkError, Settings, open_lake
 from .workloads import write_stream
@@ -38,15 +39,21 @@ class Server:
     def ingest_path(self) -> str:
         return f"/v1/ingest/{CATALOG}/{self.settings.workload.name}"
 
-    def connect(self, database: str = CATALOG) -> psycopg.Connection:
-        return psycopg.connect(
+    def address(self, database: str = CATALOG) -> str:
+        return make_conninfo(
             host="127.0.0.1",
             port=self.pg_port,
             user="admin",
             password=self.password,
             dbname=database,
-            autocommit=True,
         )
+
+    def connect(self, database: str = CATALOG) -> psycopg.Connection:
+        return psycopg.connect(self.address(database), autocommit=True)
+
+    def create_catalog(self) -> None:
+        with self.connect("weir") as sql:
+            sql.execute(f"CREATE DATABASE {CATALOG}")
 
     def lake(self) -> duckdb.DuckDBPyConnection:
         with self.connect() as sql:
@@ -58,15 +65,20 @@ class Server:
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    def peak_memory(self) -> int:
+    def memory(self, field: str = "VmRSS") -> int:
         status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024
+
+    def peak_memory(self) -> int:
+        return self.memory("VmHWM")
 
 
 @contextmanager
-def serve(settings: Settings) -> Iterator[Server]:
-    with settings.folder() as folder, (folder / "log").open("wb") as log:
+def start(settings: Settings, folder: Path) -> Iterator[Server]:
+    """On whatever data an earlier server left in the folder."""
+    with (folder / "log").open("wb") as log:
         data = folder / "data"
+        (data / "server.json").unlink(missing_ok=True)
         command = [settings.build / "weir", "serve", "--data-dir", data]
         process = subprocess.Popen(
             [*map(str, command), "--pg-port", "0", "--http-port", "0"],
@@ -82,18 +94,22 @@ def serve(settings: Settings) -> Iterator[Server]:
                 time.sleep(0.01)
             ports = json.loads((data / "server.json").read_text())
             password = (data / "admin.password").read_text().strip()
-            server = Server(settings, process.pid, ports["pg_port"], ports["http_port"], password)
-            with server.connect("weir") as sql:
-                sql.execute(f"CREATE DATABASE {CATALOG}")
-            with server.connect() as sql:
-                sql.execute(settings.workload.create_sql.encode())
-            yield server
+            yield Server(settings, process.pid, ports["pg_port"], ports["http_port"], password)
         finally:
             process.terminate()
             try:
                 process.wait(PATIENCE)
             finally:
                 process.kill()
+
+
+@contextmanager
+def serve(settings: Settings) -> Iterator[Server]:
+    with settings.folder() as folder, start(settings, folder) as server:
+        server.create_catalog()
+        with server.connect() as sql:
+            sql.execute(settings.workload.create_sql.encode())
+        yield server
 
 
 def write_requests(settings: Settings, table: pa.Table, folder: Path) -> list[Path]:
