@@ -35,13 +35,14 @@ class Postgres:
     database: str = "postgres"
 
     def connect(self, database: str | None = None, **options: Any) -> psycopg.Connection[Any]:
+        options.setdefault("autocommit", True)
         return psycopg.connect(
             host=self.host,
             port=self.pg_port,
             user=self.user,
             password=self.password,
             dbname=database or self.database,
-            **{"autocommit": True} | options,
+            **options,
         )
 
     def pg_environment(self, database: str | None = None) -> dict[str, str]:
