@@ -1,0 +1,9 @@
+/* Attaches the copies of a streaming lake that attach.h describes. */
+#pragma once
+
+#include "lake/attach.h"
+#include "sql/session_state.h"
+
+MUST_CHECK enum status side_attach(struct session *session, const struct lake *lake,
+                                   enum attach_side side, char name[ATTACH_SIDE_NAME_SIZE],
+                                   struct error *err);
