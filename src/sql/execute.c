@@ -1,6 +1,7 @@
 /* Routes each statement to whatever carries it out. */
 #include "base/metrics.h"
 #include "sql/constants.h"
+#include "sql/correction.h"
 #include "sql/session_state.h"
 
 METRIC(statements, METRIC_COUNTER, "weir_sql_statements_total", "SQL statements started.");
@@ -49,6 +50,8 @@ static enum status admit(const struct call *call, struct error *err) {
         return error_set(err, STATUS_FORBIDDEN, "cannot execute %s in a read-only transaction",
                          command->tag);
     enum status status = statement_check_transaction(call->statement, err);
+    if (status == STATUS_OK)
+        status = correction_admit(call, err);
     if (status == STATUS_OK && command->defines)
         status = transaction_commit_implicit(call->session, err);
     return status;

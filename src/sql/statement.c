@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "sql/change_plan.h"
 #include "sql/constants.h"
 #include "sql/light.h"
 #include "sql/session_state.h"
@@ -119,6 +120,8 @@ static enum status infer_for_write(struct statement *statement, struct error *er
         status = infer_from_engine(statement, command->text, err);
     else if (status == STATUS_OK && command->kind == COMMAND_INSERT)
         status = insert_describe(statement, &route, err);
+    else if (status == STATUS_OK && !command->defines)
+        status = change_describe(statement, &route, err);
     lake_release(route.lake);
     return status;
 }

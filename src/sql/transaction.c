@@ -1,4 +1,5 @@
 #include "base/sync.h"
+#include "sql/correction.h"
 #include "sql/session_state.h"
 
 enum transaction_state session_transaction(const struct session *session) {
@@ -16,8 +17,11 @@ enum status transaction_append(struct session *session, const struct destination
     struct transaction *t = &session->transaction;
     if (session->cancelled)
         return error_set(err, STATUS_CANCELLED, "canceling statement due to user request");
-    if (t->in_engine || (t->append && append_lake(t->append) != to->lake))
+    if ((t->in_engine && t->in_engine != to->lake) ||
+        (t->append && append_lake(t->append) != to->lake))
         return refuse_second_catalog(err);
+    if (correction_admit_append(t->correction, to, err) != STATUS_OK)
+        return error_status(err);
     enum status status = t->append ? STATUS_OK : append_begin(to->lake, NULL, &t->append, err);
     struct defaults defaults = evaluator_defaults(&session->evaluator);
     return status != STATUS_OK
@@ -27,7 +31,7 @@ enum status transaction_append(struct session *session, const struct destination
 
 enum status transaction_join_engine(struct session *session, struct lake *lake, struct error *err) {
     struct transaction *t = &session->transaction;
-    if (t->append || (t->in_engine && t->in_engine != lake))
+    if ((t->append && append_lake(t->append) != lake) || (t->in_engine && t->in_engine != lake))
         return refuse_second_catalog(err);
     if (t->in_engine)
         return STATUS_OK;
@@ -52,6 +56,8 @@ static enum status end_in_engine(struct session *session, const char *sql, struc
         struct error ignored;
         (void)end_in_engine(session, "ROLLBACK", &ignored);
     }
+    correction_end(session->transaction.correction);
+    session->transaction.correction = NULL;
     lake_release(session->transaction.in_engine);
     session->transaction.in_engine = NULL;
     buffer_free(&session->transaction.files_before);
@@ -72,10 +78,13 @@ static enum status commit_in_engine(struct session *session, struct error *err) 
         error_format(err, STATUS_NO_CATALOG, "database \"%s\" has been dropped",
                      lake_name(written));
     /* DuckLake writes its files as statements run, and at COMMIT only the metadata. */
-    else if (lake_sync_files(written, buffer_bytes(&session->transaction.files_before), err) ==
-             STATUS_OK)
+    else if (correction_settle(session, err) == STATUS_OK &&
+             lake_sync_files(written, buffer_bytes(&session->transaction.files_before), err) ==
+                 STATUS_OK)
         return end_in_engine(session, "COMMIT", err);
     struct error ignored;
+    append_abort(session->transaction.append);
+    session->transaction.append = NULL;
     (void)end_in_engine(session, "ROLLBACK", &ignored);
     return err->status;
 }
@@ -83,9 +92,9 @@ static enum status commit_in_engine(struct session *session, struct error *err) 
 /* False if nothing was written, and then `done` does not run. */
 static bool commit(struct session *session, struct completion done) {
     struct append *append = session->transaction.append;
-    session->transaction.append = NULL;
     session->transaction.commit_due = false;
-    if (append) {
+    if (append && !session->transaction.correction) {
+        session->transaction.append = NULL;
         append_commit(append, NULL, NULL, done);
         return true;
     }

@@ -1,4 +1,5 @@
 /* Sends each write to a stream or to DuckDB. */
+#include "sql/change_plan.h"
 #include "sql/ddl.h"
 
 /* DuckLake's maintenance moves acknowledged rows to new files, so it commits as a write does. */
@@ -44,11 +45,14 @@ static enum status write_to_stream(struct call *call, struct error *err) {
     const struct command *command = call->command;
     if (command->defines) {
         warn_if_in_transaction(call);
-        return ddl_execute(call, err);
+        return correction_forbid(call, err) ? error_status(err) : ddl_execute(call, err);
     }
-    if (command->stream_refusal || command->kind == COMMAND_CHANGE)
+    if (command->stream_refusal)
         return error_set(err, STATUS_UNSUPPORTED, "a streaming database does not support %s",
-                         command->stream_refusal ? command->stream_refusal : command->tag);
+                         command->stream_refusal);
+    if (command->kind == COMMAND_CHANGE)
+        return change_execute(call, err);
+    correction_note_insert(call);
     return command->kind == COMMAND_COPY_IN ? copy_in_execute(call, err)
                                             : insert_execute(call, err);
 }
@@ -61,6 +65,8 @@ enum status run_write(struct call *call, struct error *err) {
 }
 
 enum status run_database_ddl(struct call *call, struct error *err) {
+    if (correction_forbid(call, err) != STATUS_OK)
+        return error_status(err);
     warn_if_in_transaction(call);
     return call->command->kind == COMMAND_CREATE_DATABASE ? ddl_create_database(call, err)
                                                           : ddl_drop_database(call, err);
