@@ -1,0 +1,401 @@
+/* A streaming catalog is listed from memory, and a plain one from DuckLake's own tables. Only
+ * DuckDB knows of what is temporary or uncommitted. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/quote.h"
+#include "lake/contents.h"
+#include "lake/metadata.h"
+#include "sql/pg/contents.h"
+
+/* ---- Views, whose columns no lake records. ---- */
+
+/* One that no longer binds, say because its table is gone, is left without columns. */
+static enum status describe_view(struct pg_contents *contents, struct pg_object *view,
+                                 const char *database, const char *schema,
+                                 struct engine_connection *connection, struct error *err) {
+    struct buffer sql = {0};
+    const char *const parts[] = {database, schema, view->name};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        buffer_add_string(&sql, i == 0 ? "FROM " : ".");
+        quote_sql_name(&sql, parts[i] ? parts[i] : "");
+    }
+    buffer_add_string(&sql, " LIMIT 0");
+    const char *text = buffer_string(&sql);
+    struct engine_statement *statement = NULL;
+    enum status status =
+        sql.failed ? error_no_memory(err) : engine_prepare(connection, text, &statement, err);
+    const struct schema *fields = status == STATUS_OK ? engine_statement_columns(statement) : NULL;
+    struct pg_column *columns = fields ? pg_contents_columns(contents, view, fields->count) : NULL;
+    for (size_t i = 0; columns && i < fields->count; i++)
+        columns[i] = pg_contents_column(contents, &fields->fields[i]);
+    engine_statement_destroy(statement);
+    buffer_free(&sql);
+    return status == STATUS_NO_MEMORY || status == STATUS_CANCELLED ? status : STATUS_OK;
+}
+
+static uint32_t schema_oid(const char *name, uint32_t otherwise) {
+    return name && strcmp(name, "main") == 0 ? PG_MAIN_OID : otherwise;
+}
+
+/* ---- Streaming catalogs. ---- */
+
+static struct pg_object name_object(struct pg_contents *contents, enum pg_kind kind, uint64_t id,
+                                    const char *schema, const char *name, const char *comment) {
+    return (struct pg_object){
+        .kind = kind,
+        .oid = pg_oid_of_id(id),
+        .schema = schema ? pg_contents_schema(contents, bytes_of_string(schema)) : 0,
+        .name = pg_contents_keep(contents, bytes_of_string(name)),
+        .comment = comment ? pg_contents_keep(contents, bytes_of_string(comment)) : NULL};
+}
+
+static void add_stream(struct pg_contents *contents, const struct lake_table *table) {
+    struct pg_object object = name_object(contents, PG_KIND_TABLE, table->id, table->schema_name,
+                                          table->name, table->comment);
+    struct pg_column *columns = pg_contents_columns(contents, &object, table->columns->count);
+    for (size_t i = 0; i < object.column_count; i++) {
+        const char *comment = table->column_comments ? table->column_comments[i] : NULL;
+        columns[i] = pg_contents_column(contents, &table->columns->fields[i]);
+        columns[i].comment = comment ? pg_contents_keep(contents, bytes_of_string(comment)) : NULL;
+    }
+    pg_contents_add(contents, &object);
+}
+
+static enum status add_view(struct pg_contents *contents, const struct lake *lake,
+                            const struct lake_view *view, struct engine_connection *connection,
+                            struct error *err) {
+    struct pg_object object =
+        name_object(contents, PG_KIND_VIEW, view->id, view->schema_name, view->name, view->comment);
+    object.definition = pg_contents_query(contents, bytes_of_string(view->sql));
+    enum status status =
+        describe_view(contents, &object, lake_name(lake), view->schema_name, connection, err);
+    pg_contents_add(contents, &object);
+    return status;
+}
+
+enum status pg_list_streaming(struct pg_contents *contents, struct lake *lake,
+                              struct engine_connection *connection, struct error *err) {
+    struct lake_contents *held = lake_contents(lake);
+    for (size_t i = 0; i < held->schema_count; i++) {
+        const struct lake_schema *schema = &held->schemas[i];
+        struct pg_object object =
+            name_object(contents, PG_KIND_SCHEMA, schema->id, NULL, schema->name, NULL);
+        object.oid = schema_oid(object.name, object.oid);
+        pg_contents_add(contents, &object);
+    }
+    for (size_t i = 0; i < held->table_count; i++)
+        add_stream(contents, held->tables[i]);
+    enum status status = STATUS_OK;
+    for (size_t i = 0; status == STATUS_OK && i < held->view_count; i++)
+        status = add_view(contents, lake, &held->views[i], connection, err);
+    lake_contents_release(held);
+    return status;
+}
+
+enum status pg_count_rows(struct pg_contents *contents, struct lake *lake, struct error *err) {
+    struct lake_stream *streams = NULL;
+    size_t count = 0;
+    if (lake_streams(lake, &streams, &count, err))
+        return error_status(err);
+    for (size_t i = 0; i < count; i++) {
+        struct pg_object *table = pg_contents_by_oid(contents, pg_oid_of_id(streams[i].table->id));
+        if (table)
+            table->rows = streams[i].acked_rows;
+    }
+    lake_streams_free(streams, count);
+    return STATUS_OK;
+}
+
+/* ---- Listings by SQL. ---- */
+
+/* A row for each column of each object, schemas first. A negative id is DuckDB's, not a lake's. */
+#define LISTING_END                                                                     \
+    " SELECT kind, id, schema_name, name, comment, definition, row_count, column_name," \
+    " data_type, not_null::BIGINT, column_default, column_comment FROM listed"          \
+    " ORDER BY kind <> 'n', id, position"
+
+enum {
+    KIND,
+    ID,
+    SCHEMA_NAME,
+    NAME,
+    COMMENT,
+    DEFINITION,
+    ROW_COUNT,
+    COLUMN_NAME,
+    COLUMN_TYPE,
+    COLUMN_NOT_NULL,
+    COLUMN_DEFAULT,
+    COLUMN_COMMENT,
+};
+
+/* `live` holds the rows of DuckLake's tables that are current. */
+static const char committed_sql[] =
+    " objects AS (SELECT 'n' AS kind, schema_id AS id, schema_id, NULL AS name, NULL AS definition"
+    "  FROM live_schema"
+    "  UNION ALL SELECT 'r', table_id, schema_id, table_name, NULL FROM live_table"
+    "  UNION ALL SELECT 'v', view_id, schema_id, view_name, sql FROM live_view"
+    "  UNION ALL SELECT if(type = 'table', 't', 'f'), macro_id, schema_id, macro_name, sql"
+    "   FROM live_macro JOIN all_macro_impl USING (macro_id) WHERE impl_id = 0),"
+    " members AS (SELECT c.table_id AS id, c.column_order AS position, c.column_name,"
+    "   coalesce(e.column_type || '[]', c.column_type) AS data_type,"
+    "   c.nulls_allowed = 0 AS not_null,"
+    "   if(c.default_value_type = 'expression' OR c.default_value = 'NULL', c.default_value,"
+    "      '''' || replace(c.default_value, '''', '''''') || '''') AS column_default,"
+    "   t.value AS column_comment"
+    "  FROM live_column c"
+    "  LEFT JOIN live_column e ON (e.table_id, e.parent_column) = (c.table_id, c.column_id)"
+    "   AND c.column_type = 'list'"
+    "  LEFT JOIN live_column_tag t ON (t.table_id, t.column_id) = (c.table_id, c.column_id)"
+    "   AND t.key = 'comment'"
+    "  WHERE c.parent_column IS NULL"
+    "  UNION ALL SELECT macro_id, column_id, parameter_name, parameter_type, false, NULL, NULL"
+    "   FROM all_macro_parameters WHERE impl_id = 0),"
+    " committed AS (SELECT kind, o.id, schema_name, coalesce(name, schema_name) AS name,"
+    "   t.value AS comment, definition, record_count AS row_count, m.* EXCLUDE (id)"
+    "  FROM objects o JOIN live_schema USING (schema_id)"
+    "  LEFT JOIN live_tag t ON t.object_id = o.id AND t.key = 'comment'"
+    "  LEFT JOIN all_table_stats s ON s.table_id = o.id LEFT JOIN members m ON m.id = o.id),";
+
+static void write_metadata_table(struct buffer *sql, const struct lake *lake, const char *table) {
+    char database[128];
+    (void)snprintf(database, sizeof database, "__ducklake_metadata_%s", lake_name(lake));
+    quote_sql_name(sql, database);
+    buffer_printf(sql, ".ducklake_%s", table);
+}
+
+static void write_committed(struct buffer *sql, const struct lake *lake) {
+    static const char *const versioned[] = {"schema", "table",      "view", "macro",
+                                            "column", "column_tag", "tag"};
+    static const char *const others[] = {"macro_impl", "macro_parameters", "table_stats"};
+    for (size_t i = 0; i < COUNT_OF(versioned); i++) {
+        buffer_printf(sql, " live_%s AS (FROM ", versioned[i]);
+        write_metadata_table(sql, lake, versioned[i]);
+        buffer_add_string(sql, " WHERE end_snapshot IS NULL),");
+    }
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        buffer_printf(sql, " all_%s AS (FROM ", others[i]);
+        write_metadata_table(sql, lake, others[i]);
+        buffer_add_string(sql, "),");
+    }
+    buffer_add_string(sql, committed_sql);
+}
+
+static void write_in_engine(struct buffer *sql, const char *database) {
+    static const char *const sources[] = {"schemas", "tables", "views", "columns"};
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        buffer_printf(sql,
+                      " own_%s AS (FROM system.main.duckdb_%s() WHERE database_name = ", sources[i],
+                      sources[i]);
+        quote_sql_string(sql, database);
+        buffer_add_string(sql, i == 0 ? ")," : " AND NOT internal),");
+    }
+    buffer_add_string(
+        sql, " in_engine AS (SELECT o.*, column_index AS position, column_name, data_type,"
+             "  NOT is_nullable AS not_null, column_default, c.comment AS column_comment"
+             " FROM (SELECT 'n' AS kind, -1 - oid AS id, schema_name, schema_name AS name, comment,"
+             "   NULL AS definition, 0 AS row_count FROM own_schemas"
+             "  UNION ALL SELECT 'r', -1 - table_oid, schema_name, table_name, comment, NULL,"
+             "   estimated_size FROM own_tables"
+             "  UNION ALL SELECT 'v', -1 - view_oid, schema_name, view_name, comment, sql, 0"
+             "   FROM own_views) o"
+             " LEFT JOIN own_columns c ON kind <> 'n' AND c.schema_name = o.schema_name"
+             "  AND c.table_name = o.name),");
+}
+
+/* As DuckDB or DuckLake spells it. A nested type's members do not matter here, and what Weir lacks
+ * reaches clients as text. */
+static struct type read_scalar_type(struct bytes text) {
+    static const struct {
+        const char *name;
+        enum type_id id;
+    } spellings[] = {
+        {"int8", TYPE_INT8},
+        {"int16", TYPE_INT16},
+        {"int32", TYPE_INT32},
+        {"int64", TYPE_INT64},
+        {"int128", TYPE_INT128},
+        {"uint8", TYPE_UINT8},
+        {"uint16", TYPE_UINT16},
+        {"uint32", TYPE_UINT32},
+        {"uint64", TYPE_UINT64},
+        {"float32", TYPE_FLOAT},
+        {"float64", TYPE_DOUBLE},
+        {"timestamp_us", TYPE_TIMESTAMP},
+        {"time with time zone", TYPE_TIMETZ},
+        {"timestamp with time zone", TYPE_TIMESTAMPTZ},
+    };
+    const uint8_t *bracket = memchr(text.data, '(', text.size);
+    struct bytes name = bytes_of(text.data, bracket ? (size_t)(bracket - text.data) : text.size);
+    struct type type = {TYPE_VARCHAR};
+    for (enum type_id id = 0; id < TYPE_ID_COUNT; id++)
+        if (bytes_is_nocase(name, type_name(id)))
+            type.id = type_layout(id) >= LAYOUT_LIST ? TYPE_STRUCT : id;
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        if (bytes_is_nocase(name, spellings[i].name))
+            type.id = spellings[i].id;
+    uint8_t *number = &type.precision;
+    for (size_t i = name.size; type.id == TYPE_DECIMAL && i < text.size; i++)
+        if (ascii_is_digit(text.data[i]))
+            *number = (uint8_t)(*number * 10 + text.data[i] - '0');
+        else if (text.data[i] == ',')
+            number = &type.scale;
+    return type;
+}
+
+static struct type read_type(struct bytes text, struct field *element) {
+    const uint8_t *open = text.size > 0 && text.data[text.size - 1] == ']'
+                              ? memrchr(text.data, '[', text.size)
+                              : NULL;
+    if (!open)
+        return read_scalar_type(text);
+    text.size = (size_t)(open - text.data);
+    element->type = read_scalar_type(text);
+    if (element->type.id == TYPE_STRUCT || memchr(text.data, ']', text.size))
+        return (struct type){TYPE_STRUCT};
+    return (struct type){TYPE_LIST, .child_count = 1, .children = element};
+}
+
+static struct pg_column read_column(struct pg_contents *contents, const struct batch *rows,
+                                    size_t row) {
+    const char *name = pg_contents_keep(contents, cell_text(rows, COLUMN_NAME, row));
+    struct field element = {"element"};
+    struct field field = {name ? name : "", read_type(cell_text(rows, COLUMN_TYPE, row), &element),
+                          .not_null = cell_number(rows, COLUMN_NOT_NULL, row),
+                          .default_sql =
+                              pg_contents_keep(contents, cell_text(rows, COLUMN_DEFAULT, row))};
+    struct pg_column column = pg_contents_column(contents, &field);
+    column.comment = pg_contents_keep(contents, cell_text(rows, COLUMN_COMMENT, row));
+    return column;
+}
+
+/* From rows [first, end). */
+static struct pg_object read_object(struct pg_contents *contents, const struct batch *rows,
+                                    size_t first, size_t end) {
+    int64_t id = cell_number(rows, ID, first);
+    struct bytes definition = cell_text(rows, DEFINITION, first);
+    struct pg_object object = {
+        .kind = cell_text(rows, KIND, first).data[0],
+        .oid = id >= 0 ? pg_oid_of_id((uint64_t)id)
+                       : PG_FIRST_PASSING_OID + (uint32_t)(-2 * id % PG_OID_RANGE),
+        .name = pg_contents_keep(contents, cell_text(rows, NAME, first)),
+        .comment = pg_contents_keep(contents, cell_text(rows, COMMENT, first)),
+        .rows = (uint64_t)cell_number(rows, ROW_COUNT, first)};
+    object.definition = object.kind == PG_KIND_VIEW ? pg_contents_query(contents, definition)
+                                                    : pg_contents_keep(contents, definition);
+    if (array_is_null(&rows->columns[COLUMN_NAME], first))
+        return object;
+    struct pg_column *columns = pg_contents_columns(contents, &object, end - first);
+    for (size_t i = 0; i < object.column_count; i++)
+        columns[i] = read_column(contents, rows, first + i);
+    return object;
+}
+
+/* Frees `sql`. */
+static enum status query(struct engine_connection *connection, struct buffer *sql,
+                         struct batch **out, struct error *err) {
+    const char *text = buffer_string(sql);
+    enum status status =
+        sql->failed ? error_no_memory(err) : engine_query(connection, text, out, err);
+    buffer_free(sql);
+    return status;
+}
+
+/* Frees `sql`, which has begun a WITH that defines `listed`. `lake` is NULL for what is temporary.
+ */
+static enum status list(struct pg_contents *contents, const struct lake *lake, struct buffer *sql,
+                        struct engine_connection *connection, struct error *err) {
+    struct batch *rows = NULL;
+    buffer_add_string(sql, LISTING_END);
+    enum status status = query(connection, sql, &rows, err);
+    for (size_t first = 0, end = 0; status == STATUS_OK && first < rows->rows; first = end) {
+        while (end < rows->rows && cell_number(rows, ID, end) == cell_number(rows, ID, first))
+            end++;
+        struct pg_object object = read_object(contents, rows, first, end);
+        struct bytes schema = cell_text(rows, SCHEMA_NAME, first);
+        if (object.kind == PG_KIND_SCHEMA)
+            object.oid = schema_oid(object.name, object.oid);
+        else
+            object.schema = lake ? pg_contents_schema(contents, schema) : PG_TEMP_OID;
+        if (lake && object.kind == PG_KIND_VIEW && !object.columns)
+            status = describe_view(contents, &object, lake_name(lake),
+                                   pg_contents_keep(contents, schema), connection, err);
+        pg_contents_add(contents, &object);
+    }
+    batch_release(rows);
+    return status;
+}
+
+enum status pg_list_plain(struct pg_contents *contents, const struct lake *lake,
+                          struct engine_connection *connection, bool uncommitted,
+                          struct error *err) {
+    struct buffer sql = {0};
+    buffer_add_string(&sql, "WITH");
+    write_committed(&sql, lake);
+    if (uncommitted) {
+        write_in_engine(&sql, lake_name(lake));
+        buffer_add_string(&sql, " listed AS (SELECT e.* REPLACE (coalesce(c.id, e.id) AS id)"
+                                " FROM in_engine e LEFT JOIN"
+                                " (SELECT DISTINCT kind, id, schema_name, name FROM committed) c"
+                                " USING (kind, schema_name, name)"
+                                " UNION ALL BY NAME FROM committed WHERE kind IN ('f', 't'))");
+    } else {
+        buffer_add_string(&sql, " listed AS (FROM committed)");
+    }
+    return list(contents, lake, &sql, connection, err);
+}
+
+enum status pg_list_temporary(struct pg_contents *contents, struct engine_connection *connection,
+                              struct error *err) {
+    pg_contents_add(contents,
+                    &(struct pg_object){PG_KIND_SCHEMA, PG_TEMP_OID, .name = "pg_temp_1"});
+    struct buffer sql = {0};
+    buffer_add_string(&sql, "WITH");
+    write_in_engine(&sql, "temp");
+    buffer_add_string(&sql, " listed AS (FROM in_engine WHERE kind <> 'n')");
+    return list(contents, NULL, &sql, connection, err);
+}
+
+enum status pg_list_version(const struct lake *lake, struct engine_connection *connection,
+                            uint64_t *out, struct error *err) {
+    if (lake_is_streaming(lake)) {
+        *out = lake_version(lake);
+        return STATUS_OK;
+    }
+    struct buffer sql = {0};
+    struct batch *rows = NULL;
+    buffer_add_string(&sql, "SELECT max(snapshot_id) FROM ");
+    write_metadata_table(&sql, lake, "snapshot");
+    if (query(connection, &sql, &rows, err))
+        return error_status(err);
+    *out = (uint64_t)cell_number(rows, 0, 0);
+    batch_release(rows);
+    return STATUS_OK;
+}
+
+/* A streaming lake is attached under a name that only its mount knows, so this reads its file. */
+enum status pg_count_bytes(struct pg_contents *contents, struct lake *lake,
+                           struct engine_connection *connection, uint64_t *total,
+                           struct error *err) {
+    struct buffer sql = {0};
+    struct batch *rows = NULL;
+    buffer_add_string(&sql, "SELECT table_id, sum(file_size_bytes)::BIGINT FROM sqlite_scan(");
+    quote_sql_string(&sql, strchr(lake_metadata_path(lake), ':') + 1);
+    buffer_add_string(&sql, ", 'ducklake_data_file') WHERE end_snapshot IS NULL GROUP BY 1");
+    if (query(connection, &sql, &rows, err))
+        return error_status(err);
+    *total = 0;
+    for (size_t i = 0; contents && i < contents->count; i++)
+        contents->objects[i].bytes = 0;
+    for (size_t i = 0; i < rows->rows; i++) {
+        uint32_t oid = pg_oid_of_id((uint64_t)cell_number(rows, 0, i));
+        uint64_t bytes = (uint64_t)cell_number(rows, 1, i);
+        struct pg_object *table = contents ? pg_contents_by_oid(contents, oid) : NULL;
+        if (table)
+            table->bytes = bytes;
+        *total += bytes;
+    }
+    batch_release(rows);
+    return STATUS_OK;
+}
