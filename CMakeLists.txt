@@ -108,6 +108,19 @@ target_compile_definitions(core_settings INTERFACE
 weir_library(weir_core FOLDER src
   LINK core_settings flags warnings llhttp duckdb PkgConfig::system m Threads::Threads)
 
+# The definitions of pg_catalog, joined, as the bytes of an array.
+file(GLOB definitions CONFIGURE_DEPENDS src/sql/pg/definitions/*.sql)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${definitions})
+set(joined "")
+foreach(definition IN LISTS definitions)
+  file(READ "${definition}" hex HEX)
+  string(APPEND joined "${hex}")
+endforeach()
+string(REGEX REPLACE "(..)" "0x\\1," joined "${joined}")
+file(CONFIGURE OUTPUT generated/pg_definitions.inc CONTENT "${joined}\n")
+set_source_files_properties(src/sql/pg/definitions.c PROPERTIES
+  INCLUDE_DIRECTORIES "${PROJECT_BINARY_DIR}/generated")
+
 file(GLOB main_source CONFIGURE_DEPENDS src/app/main.c)
 if(main_source)
   add_executable(weir ${main_source})

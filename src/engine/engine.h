@@ -58,6 +58,9 @@ void engine_disconnect(struct engine_connection *connection);
 void engine_interrupt(struct engine_connection *connection);
 void engine_resume(struct engine_connection *connection);
 
+/* Whether a BEGIN is in force. Only between statements. */
+bool engine_in_transaction(struct engine_connection *connection);
+
 /* Runs statements for their effect. */
 MUST_CHECK enum status engine_run(struct engine_connection *connection, const char *sql,
                                   struct error *err);

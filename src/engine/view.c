@@ -191,6 +191,10 @@ bool connection_in_transaction(struct engine_connection *connection) {
     return inside;
 }
 
+bool engine_in_transaction(struct engine_connection *connection) {
+    return connection_in_transaction(connection);
+}
+
 void connection_settle(struct engine_connection *connection) {
     if (connection->kept && !connection_in_transaction(connection))
         connection->release_kept(engine_reclaim(connection));

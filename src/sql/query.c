@@ -1,7 +1,9 @@
 /* Statements that DuckDB runs. */
 #include <stdio.h>
 
-#include "base/quote.h"
+#include "sql/pg/hooks.h"
+#include "sql/pg/layer.h"
+#include "sql/pg/rewrite.h"
 #include "sql/session_state.h"
 
 static const struct type *element_of(const struct type *type) {
@@ -29,46 +31,29 @@ void query_write_parameter(struct buffer *out, size_t number, const struct type 
         buffer_add_string(out, name);
 }
 
-/* The digits of '\x00ff'::bytea, which is how drivers spell bytes. DuckDB would decode the first
- * pair and keep the rest as letters. NULL data for anything else. */
-static struct bytes bytea_digits(struct token token, struct bytes following) {
-    static const char start[] = "'\\x";
-    size_t skipped = strlen(start);
-    if (token.kind != TOKEN_STRING || token.text.size <= skipped || token.text.size % 2 != 0 ||
-        memcmp(token.text.data, start, skipped) != 0 || !token_is(token_next(&following), "::") ||
-        !token_is(token_next(&following), "bytea"))
-        return (struct bytes){0};
-    struct bytes digits = bytes_of(token.text.data + skipped, token.text.size - skipped - 1);
-    for (size_t i = 0; i < digits.size; i++)
-        if (hex_digit_value(digits.data[i]) < 0)
-            return (struct bytes){0};
-    return digits;
-}
-
-static void write_blob_literal(struct buffer *out, struct bytes digits) {
-    buffer_add_byte(out, '\'');
-    for (size_t i = 0; i < digits.size; i += 2) {
-        buffer_add_string(out, "\\x");
-        buffer_add(out, digits.data + i, 2);
-    }
-    buffer_add_byte(out, '\'');
-}
-
-void query_rewrite(struct buffer *out, struct bytes sql, parameter_writer write, void *context) {
+static void write_parameters(struct buffer *out, struct bytes sql, parameter_writer write,
+                             void *context) {
     const uint8_t *copied = sql.data, *end = sql.data + sql.size;
     for (struct token token; (token = token_next(&sql)).kind != TOKEN_END;) {
-        struct bytes digits = bytea_digits(token, sql);
-        if (token.kind != TOKEN_PARAMETER && !digits.data)
+        if (token.kind != TOKEN_PARAMETER)
             continue;
         buffer_add(out, copied, (size_t)(token.text.data - copied));
         buffer_add_byte(out, ' ');
-        if (digits.data)
-            write_blob_literal(out, digits);
-        else
-            write(context, out, token_parameter(token));
+        write(context, out, token_parameter(token));
         copied = token.text.data + token.text.size;
     }
     buffer_add(out, copied, (size_t)(end - copied));
+}
+
+void query_rewrite(struct buffer *out, struct bytes sql, parameter_writer write, void *context) {
+    struct buffer scratch = {0};
+    struct error err;
+    /* What cannot be respelled stays as it is, for DuckDB to refuse. */
+    if (pg_rewrite(sql, &(struct pg_rewrite_options){.stored = true}, &scratch, &sql, &err) ==
+        STATUS_NO_MEMORY)
+        out->failed = true;
+    write_parameters(out, sql, write, context);
+    buffer_free(&scratch);
 }
 
 static void write_declared(void *context, struct buffer *out, size_t number) {
@@ -80,15 +65,40 @@ void query_write_typed(struct buffer *out, struct statement *statement, struct b
     query_rewrite(out, sql, write_declared, statement);
 }
 
+/* Respells PostgreSQL's SQL in place. The engine must have been claimed. */
+static enum status translate(struct session *session, struct buffer *sql, bool *changed,
+                             struct error *err) {
+    (void)session;
+    struct pg_rewrite_options options = {0};
+    struct buffer respelled = {0};
+    struct bytes text;
+    enum status status = buffer_check(sql, err);
+    if (status == STATUS_OK)
+        status = pg_rewrite(buffer_bytes(sql), &options, &respelled, &text, err);
+    *changed = status == STATUS_OK && text.data != sql->data;
+    if (*changed) {
+        buffer_free(sql);
+        *sql = buffer_move(&respelled);
+    }
+    buffer_free(&respelled);
+    return status;
+}
+
 /* The engine must have been claimed. Frees `sql`. */
-static enum status prepare_text(struct session *session, struct buffer *sql,
+static enum status prepare_text(struct statement *statement, struct buffer *sql,
                                 struct engine_statement **out, struct error *err) {
+    struct session *session = statement->session;
+    bool changed;
+    enum status status = translate(session, sql, &changed, err);
+    statement->names_catalog = pg_layer_is_named(buffer_bytes(sql));
     const char *text = buffer_string(sql);
     struct reading *reading = NULL;
-    enum status status =
-        sql->failed ? error_no_memory(err) : session_begin_reading(session, &reading, err);
     if (status == STATUS_OK)
-        status = engine_prepare(session->link->connection, text, out, err);
+        status = sql->failed ? error_no_memory(err) : session_begin_reading(session, &reading, err);
+    if (status == STATUS_OK)
+        status = pg_prepare(session, text, out, err);
+    if (status != STATUS_OK && changed)
+        pg_rewrite_restore_names(err);
     reading_end(reading);
     buffer_free(sql);
     return status;
@@ -107,9 +117,9 @@ enum status query_prepare(struct statement *statement, struct bytes sql, struct 
     if (status != STATUS_OK || is_prepared(statement, sql))
         return status;
     struct buffer typed = {0};
-    query_write_typed(&typed, statement, sql);
+    write_parameters(&typed, sql, write_declared, statement);
     struct engine_statement *prepared = NULL;
-    status = prepare_text(session, &typed, &prepared, err);
+    status = prepare_text(statement, &typed, &prepared, err);
     if (status != STATUS_OK)
         return status;
     engine_statement_destroy(statement->prepared);
@@ -139,10 +149,10 @@ static void write_stand_in(void *context, struct buffer *out, size_t number) {
 static enum status describe_with(struct statement *statement, const char *for_text,
                                  struct error *err) {
     struct buffer sql = {0};
-    query_rewrite(&sql, statement->command.text, write_stand_in,
-                  &(struct stand_ins){statement->parameters, for_text});
+    write_parameters(&sql, statement->command.text, write_stand_in,
+                     &(struct stand_ins){statement->parameters, for_text});
     struct engine_statement *trial = NULL;
-    enum status status = prepare_text(statement->session, &sql, &trial, err);
+    enum status status = prepare_text(statement, &sql, &trial, err);
     if (status == STATUS_OK && engine_statement_columns(trial))
         statement->columns = schema_retain(engine_statement_columns(trial));
     engine_statement_destroy(trial);
@@ -168,6 +178,8 @@ enum status query_describe(struct statement *statement, struct error *err) {
 enum status query_execute(struct call *call, struct bytes sql, struct error *err) {
     struct result *result = call->result;
     enum status status = query_prepare(call->statement, sql, err);
+    if (status == STATUS_OK)
+        status = pg_before_execute(call->session, call->statement->names_catalog, err);
     if (status == STATUS_OK)
         status = session_begin_reading(call->session, &result->reading, err);
     if (status == STATUS_OK)

@@ -51,6 +51,7 @@ struct statement {
     uint64_t link_moves; /* the link's, then */
     struct engine_statement *prepared;
     const uint8_t *prepared_from; /* the command's text or its body */
+    bool names_catalog;           /* PostgreSQL's: see pg/layer.h */
 
     bool inferred;
     struct schema *parameters; /* `declared`, and then what could be inferred */

@@ -7,11 +7,14 @@
 #include "base/logging.h"
 #include "base/quote.h"
 #include "sql/functions.h"
+#include "sql/pg/facts.h"
+#include "sql/pg/layer.h"
 
 struct workspace {
     struct user user;
     struct engine *engine;
     struct mounts *mounts;
+    struct pg_layer *layer;
     /* Held from listing the catalogs to mounting them, so that a stale list never wins. */
     pthread_mutex_t mounting;
     atomic_uint references;
@@ -30,6 +33,7 @@ static void workspace_release(struct workspace *workspace) {
     if (!workspace || atomic_fetch_sub(&workspace->references, 1) != 1)
         return;
     mounts_destroy(workspace->mounts);
+    pg_layer_destroy(workspace->layer);
     engine_destroy(workspace->engine);
     free(workspace);
 }
@@ -58,6 +62,8 @@ static enum status workspace_create(const struct sql_config *config, const struc
     enum status status = engine_create(&config->engine, &workspace->engine, err);
     if (status == STATUS_OK)
         status = functions_add(workspace->engine, err);
+    if (status == STATUS_OK)
+        status = pg_layer_create(workspace->engine, &workspace->layer, err);
     if (status == STATUS_OK)
         status = mounts_create(workspace->engine, &workspace->mounts, err);
     if (status == STATUS_OK)
@@ -147,11 +153,14 @@ enum status link_open(struct workspaces *workspaces, const struct user *user, st
     enum status status = workspace_acquire(workspaces, user, &link->workspace, err);
     if (status == STATUS_OK)
         status = engine_connect(link->workspace->engine, link, &link->connection, err);
+    if (status == STATUS_OK && !(link->facts = pg_facts_create(link->workspace->engine)))
+        status = error_no_memory(err);
     if (status != STATUS_OK) {
         link_release(link);
         return status;
     }
     link->mounts = link->workspace->mounts;
+    link->layer = link->workspace->layer;
     *out = link;
     return STATUS_OK;
 }
@@ -165,6 +174,7 @@ void link_release(struct link *link) {
     if (!link || --link->references > 0)
         return;
     engine_disconnect(link->connection);
+    pg_facts_destroy(link->facts);
     lake_release(link->current);
     workspace_release(link->workspace);
     free(link);

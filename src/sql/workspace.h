@@ -21,6 +21,8 @@ void workspaces_refresh(struct workspaces *workspaces);
 struct link {
     struct engine_connection *connection; /* its context is the link */
     struct mounts *mounts;
+    struct pg_layer *layer;
+    struct pg_facts *facts;
     struct catalogs *catalogs;
     struct user user;
     struct session *session; /* NULL if it serves none, as when it evaluates defaults */
