@@ -1,5 +1,7 @@
 #include "sql/sides.h"
 
+#include "sql/history.h"
+
 /* DuckDB would show one connection's half-made attachment to another. */
 static pthread_mutex_t attaching = PTHREAD_MUTEX_INITIALIZER;
 
@@ -21,4 +23,24 @@ enum status side_attach(struct session *session, const struct lake *lake, enum a
     link_release(link);
     buffer_free(&sql);
     return status;
+}
+
+static enum status find_history(void *session, struct qualified_name name,
+                                struct history_place *out, struct error *err) {
+    struct command command = {.kind = COMMAND_CHANGE, .target = name};
+    struct route route;
+    enum status status = session_route(session, &command, &route, err);
+    out->schema = route.schema;
+    if (status == STATUS_OK && route_is_stream(&route))
+        status =
+            strcasecmp(route.schema, LAKE_SYSTEM_SCHEMA) == 0
+                ? error_set(err, STATUS_NO_SCHEMA, "schema \"%s\" does not exist", route.schema)
+                : side_attach(session, route.lake, ATTACH_FOR_HISTORY, out->attachment, err);
+    lake_release(route.lake);
+    return status;
+}
+
+enum status side_rewrite_history(struct session *session, struct buffer *sql, struct error *err) {
+    return history_rewrite(sql, &(struct history_resolver){find_history, session, session->catalog},
+                           err);
 }

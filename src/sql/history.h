@@ -1,0 +1,24 @@
+/* Time travel and DuckLake's functions on a streaming catalog. Its name belongs to a database of
+ * views, so these are pointed at an attachment of its lake, and the hidden columns left out. */
+#pragma once
+
+#include "lake/attach.h"
+#include "sql/parser.h"
+
+struct history_place {
+    char attachment[ATTACH_SIDE_NAME_SIZE]; /* stays empty unless the catalog is streaming */
+    const char *schema;
+};
+
+struct history_resolver {
+    /* Where a table or a macro of that name would be. */
+    enum status (*find)(void *context, struct qualified_name name, struct history_place *out,
+                        struct error *err);
+    void *context;
+    const char *current_database;
+};
+
+/* Rewrites *sql in place. Costs one pass over the tokens when there is nothing to do. Text that
+ * does not parse is left for DuckDB to refuse. */
+MUST_CHECK enum status history_rewrite(struct buffer *sql, const struct history_resolver *resolver,
+                                       struct error *err);

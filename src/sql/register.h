@@ -1,0 +1,7 @@
+/* ducklake_add_data_files on a plain catalog. */
+#pragma once
+
+#include "sql/session_state.h"
+
+/* In a transaction of call->route.lake. `has_written`: it began before this statement. */
+MUST_CHECK enum status register_files(struct call *call, bool has_written, struct error *err);
