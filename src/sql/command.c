@@ -73,6 +73,8 @@ static const struct {
     {"END", "COMMIT", COMMAND_COMMIT, command_parse_transaction_end},
     {"ROLLBACK", "ROLLBACK", COMMAND_ROLLBACK, command_parse_transaction_end},
     {"ABORT", "ROLLBACK", COMMAND_ROLLBACK, command_parse_transaction_end},
+    {"CHECKPOINT", "CHECKPOINT", COMMAND_CHECKPOINT, command_parse_checkpoint},
+    {"FORCE CHECKPOINT", "CHECKPOINT", COMMAND_CHECKPOINT, command_parse_checkpoint},
     {"FLUSH", "FLUSH", COMMAND_FLUSH, command_parse_nothing},
     {"USE", "USE", COMMAND_USE, command_parse_use},
     {"SET", "SET", COMMAND_SET, command_parse_set},
@@ -100,9 +102,9 @@ static void parse_statement(struct parser *p, struct command *c) {
             statements[i].parse(p, c);
         return;
     }
-    if (TOKEN_IS_ANY(p->token, "ANALYZE", "ATTACH", "CHECKPOINT", "CLOSE", "DECLARE", "DETACH",
-                     "EXECUTE", "EXPORT", "FETCH", "GRANT", "IMPORT", "INSTALL", "LISTEN", "LOAD",
-                     "LOCK", "NOTIFY", "PREPARE", "RELEASE", "REVOKE", "SAVEPOINT", "VACUUM"))
+    if (TOKEN_IS_ANY(p->token, "ANALYZE", "ATTACH", "CLOSE", "DECLARE", "DETACH", "EXECUTE",
+                     "EXPORT", "FETCH", "GRANT", "IMPORT", "INSTALL", "LISTEN", "LOAD", "LOCK",
+                     "NOTIFY", "PREPARE", "RELEASE", "REVOKE", "SAVEPOINT", "VACUUM"))
         parser_fail(p, STATUS_UNSUPPORTED, "%.*s is not supported", BYTES_ARG(p->token.text));
     parser_fail_expecting(p, "a statement");
 }

@@ -22,6 +22,7 @@ enum command_kind {
     COMMAND_BEGIN,
     COMMAND_COMMIT,
     COMMAND_ROLLBACK,
+    COMMAND_CHECKPOINT,
     COMMAND_FLUSH,
     COMMAND_USE,
     COMMAND_SET, /* and RESET, of a variable that variables.h knows */
@@ -60,6 +61,11 @@ struct copy_columns {
     struct name_list list;
 };
 
+/* Of ducklake_add_data_files, as written; empty where absent. */
+struct file_arguments {
+    struct bytes table, paths, schema, hive_partitioning, allow_missing, ignore_extra_columns;
+};
+
 struct command {
     enum command_kind kind;
     const char *tag;
@@ -75,6 +81,7 @@ struct command {
 
     /* A query that has DuckLake rewrite files: the catalog's name, "" for the current one. */
     const char *maintained;
+    const struct file_arguments *registers; /* if that is by adding some */
 
     struct name_list columns; /* INSERT, COPY: empty for all */
     /* CREATE TABLE: the definitions in their brackets. INSERT: the rows after VALUES, or a query.
@@ -125,4 +132,5 @@ void command_parse_comment(struct parser *p, struct command *c);
 
 /* command_change.c */
 void command_parse_row_change(struct parser *p, struct command *c);
+void command_parse_checkpoint(struct parser *p, struct command *c);
 void command_find_maintenance(struct parser *p, struct command *c);

@@ -6,6 +6,62 @@ void command_parse_row_change(struct parser *p, struct command *c) {
     c->target = parser_qualified_name(p);
 }
 
+void command_parse_checkpoint(struct parser *p, struct command *c) {
+    c->maintained = p->token.kind == TOKEN_END ? "" : parser_name(p);
+    parser_expect_end(p);
+}
+
+static struct bytes take_argument(struct parser *p) {
+    const uint8_t *start = p->token.text.data;
+    do
+        parser_skip(p);
+    while (p->token.kind != TOKEN_END && !TOKEN_IS_ANY(p->token, ",", ")"));
+    return parser_text_since(p, start);
+}
+
+static void parse_file_option(struct parser *p, struct file_arguments *arguments) {
+    const char *name = parser_name(p);
+    struct bytes *value =
+        strcasecmp(name, "schema") == 0                 ? &arguments->schema
+        : strcasecmp(name, "hive_partitioning") == 0    ? &arguments->hive_partitioning
+        : strcasecmp(name, "allow_missing") == 0        ? &arguments->allow_missing
+        : strcasecmp(name, "ignore_extra_columns") == 0 ? &arguments->ignore_extra_columns
+                                                        : NULL;
+    if (!parser_accept(p, "= >") && !parser_accept(p, ": ="))
+        parser_expect(p, "=");
+    if (value)
+        *value = take_argument(p);
+    else
+        parser_fail(p, STATUS_INVALID, "ducklake_add_data_files has no option \"%s\"", name);
+}
+
+/* Weir checks the files before DuckLake sees them, so the call must be all of the statement. */
+static void parse_registration(struct parser *p, struct command *c) {
+    if (p->status != STATUS_OK)
+        return;
+    *p = parser_of(c->text, p->arena, p->err);
+    struct file_arguments *arguments = arena_alloc(p->arena, 1, sizeof *arguments);
+    if (!arguments) {
+        parser_fail(p, STATUS_NO_MEMORY, "out of memory");
+        return;
+    }
+    bool is_call =
+        parser_accept(p, "CALL") || parser_accept(p, "FROM") || parser_accept(p, "SELECT * FROM");
+    if (!is_call || !parser_accept(p, "ducklake_add_data_files ("))
+        parser_fail(p, STATUS_UNSUPPORTED,
+                    "ducklake_add_data_files must be run by itself, with CALL");
+    (void)take_argument(p);
+    parser_expect(p, ",");
+    *arguments = (struct file_arguments){.table = take_argument(p)};
+    parser_expect(p, ",");
+    arguments->paths = take_argument(p);
+    while (parser_accept(p, ","))
+        parse_file_option(p, arguments);
+    parser_expect(p, ")");
+    parser_expect_end(p);
+    c->registers = arguments;
+}
+
 /* Finds ducklake_<function>('catalog', ...) and [catalog.]<function>(...). */
 void command_find_maintenance(struct parser *p, struct command *c) {
     struct bytes rest = c->text;
@@ -16,9 +72,10 @@ void command_find_maintenance(struct parser *p, struct command *c) {
         if (token.kind == TOKEN_QUOTED_NAME)
             function =
                 (struct token){TOKEN_WORD, bytes_of(token.text.data + 1, token.text.size - 2)};
-        bool takes_name =
-            TOKEN_IS_ANY(function, "ducklake_flush_inlined_data", "ducklake_merge_adjacent_files",
-                         "ducklake_rewrite_data_files");
+        bool registers = token_is(function, "ducklake_add_data_files");
+        bool takes_name = registers || TOKEN_IS_ANY(function, "ducklake_flush_inlined_data",
+                                                    "ducklake_merge_adjacent_files",
+                                                    "ducklake_rewrite_data_files");
         struct bytes call = rest;
         if ((!takes_name && !TOKEN_IS_ANY(function, "flush_inlined_data", "merge_adjacent_files",
                                           "rewrite_data_files")) ||
@@ -35,5 +92,7 @@ void command_find_maintenance(struct parser *p, struct command *c) {
         if (takes_name || token_is(before[1], "."))
             token_decode(catalog, &name);
         c->maintained = parser_keep(p, &name);
+        if (registers)
+            parse_registration(p, c);
     }
 }

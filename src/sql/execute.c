@@ -2,6 +2,7 @@
 #include "base/metrics.h"
 #include "sql/constants.h"
 #include "sql/correction.h"
+#include "sql/maintenance.h"
 #include "sql/session_state.h"
 
 METRIC(statements, METRIC_COUNTER, "weir_sql_statements_total", "SQL statements started.");
@@ -32,6 +33,7 @@ static const struct {
     [COMMAND_BEGIN] = {run_begin},
     [COMMAND_COMMIT] = {run_transaction_end},
     [COMMAND_ROLLBACK] = {run_transaction_end},
+    [COMMAND_CHECKPOINT] = {run_checkpoint, true},
     [COMMAND_FLUSH] = {run_flush},
     [COMMAND_USE] = {run_use},
     [COMMAND_SET] = {run_set},

@@ -5,6 +5,7 @@
 #include "sql/pg/layer.h"
 #include "sql/pg/rewrite.h"
 #include "sql/session_state.h"
+#include "sql/sides.h"
 
 static const struct type *element_of(const struct type *type) {
     return type->id == TYPE_LIST ? element_of(&type->children[0].type) : type;
@@ -90,6 +91,8 @@ static enum status prepare_text(struct statement *statement, struct buffer *sql,
     struct session *session = statement->session;
     bool changed;
     enum status status = translate(session, sql, &changed, err);
+    if (status == STATUS_OK)
+        status = side_rewrite_history(session, sql, err);
     statement->names_catalog = pg_layer_is_named(buffer_bytes(sql));
     const char *text = buffer_string(sql);
     struct reading *reading = NULL;

@@ -1,22 +1,11 @@
 /* Sends each write to a stream or to DuckDB. */
 #include "sql/change_plan.h"
 #include "sql/ddl.h"
-
-/* DuckLake's maintenance moves acknowledged rows to new files, so it commits as a write does. */
-static enum status join_maintained(struct call *call, struct error *err) {
-    struct session *session = call->session;
-    const char *name = call->command->maintained;
-    enum status status = *name ? catalogs_find(session->service->catalogs, &session->user, name,
-                                               &call->route.lake, err)
-                               : session_current_lake(session, &call->route.lake, err);
-    if (status == STATUS_OK && !route_is_stream(&call->route))
-        status = transaction_join_engine(session, call->route.lake, err);
-    return status;
-}
+#include "sql/maintenance.h"
 
 enum status run_query(struct call *call, struct error *err) {
-    enum status status = call->command->maintained ? join_maintained(call, err) : STATUS_OK;
-    return status == STATUS_OK ? query_execute(call, call->command->text, err) : status;
+    return call->command->maintained ? run_maintenance(call, err)
+                                     : query_execute(call, call->command->text, err);
 }
 
 static void warn_if_in_transaction(struct call *call) {
