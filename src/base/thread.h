@@ -13,6 +13,10 @@ bool thread_may_block(void);
  * before changing anything. */
 MUST_CHECK enum status thread_check_may_block(struct error *err);
 
+static inline bool thread_declined(enum status status) {
+    return status == STATUS_BUSY && !thread_may_block();
+}
+
 /* Comes before a wait. Only sanitized builds check, since a stalled loop is better than none. */
 static inline void thread_will_block(void) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)

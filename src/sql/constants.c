@@ -1,5 +1,6 @@
 #include "sql/constants.h"
 
+#include "base/quote.h"
 #include "base/utf8.h"
 #include "sql/cell.h"
 
@@ -8,20 +9,18 @@ enum {
     MAX_INT64_DIGITS = 18, /* so many always fit */
 };
 
-/* PostgreSQL's name for a column that has none. */
-#define NAMELESS "?column?"
-
 struct item {
     struct cell cell;
     struct type type;
     struct token alias; /* TOKEN_END if there is none */
 };
 
-/* Decimal digits, with or without a point. DuckDB counts every digit that is written, and gives a
- * negative number the type of its magnitude. */
-static bool type_number(struct bytes text, struct type *out) {
-    size_t digits = 0, point = text.size;
-    uint64_t whole = 0;
+/* Only numbers spelled as DuckDB would name their column: 12 or 0.50, but not 012, .5, 1e3 or -0.
+ * It counts every digit of a decimal, and gives a negative number the type of its magnitude. */
+static bool type_number(struct bytes text, bool negative, struct type *out) {
+    size_t point = text.size;
+    uint64_t magnitude = 0;
+    bool zero = true;
     for (size_t i = 0; i < text.size; i++) {
         if (text.data[i] == '.') {
             point = i;
@@ -29,13 +28,17 @@ static bool type_number(struct bytes text, struct type *out) {
         }
         if (!ascii_is_digit(text.data[i]))
             return false;
-        whole = whole * 10 + (text.data[i] - '0');
-        digits++;
+        magnitude = magnitude * 10 + (text.data[i] - '0');
+        zero &= text.data[i] == '0';
     }
+    if (point == 0 || point + 1 == text.size || (point > 1 && text.data[0] == '0') ||
+        (zero && negative))
+        return false;
     if (point == text.size) {
-        out->id = whole <= INT32_MAX ? TYPE_INT32 : TYPE_INT64;
-        return digits <= MAX_INT64_DIGITS;
+        out->id = magnitude <= INT32_MAX ? TYPE_INT32 : TYPE_INT64;
+        return text.size <= MAX_INT64_DIGITS;
     }
+    size_t digits = text.size - 1;
     *out = (struct type){
         .id = TYPE_DECIMAL, .precision = (uint8_t)digits, .scale = (uint8_t)(digits - point)};
     return digits <= DECIMAL_MAX_PRECISION;
@@ -55,10 +58,15 @@ static bool passes_through(const struct type *type) {
     case TYPE_UUID:
     case TYPE_VARCHAR:
     case TYPE_BLOB:
-        return true;
+        return type->alias == ALIAS_NONE;
     default:
         return false;
     }
+}
+
+/* In a column's name. DuckDB puts quotes round some types. */
+static bool is_spelled_plainly(enum type_id id) {
+    return id <= TYPE_INT64 || id == TYPE_VARCHAR;
 }
 
 static bool take_value(struct parser *p, const struct schema *declared, struct item *item) {
@@ -66,7 +74,7 @@ static bool take_value(struct parser *p, const struct schema *declared, struct i
     struct token token = parser_take(p);
     item->cell = (struct cell){.kind = CELL_LITERAL, .token = token, .negative = negative};
     if (token.kind == TOKEN_NUMBER || negative)
-        return token.kind == TOKEN_NUMBER && type_number(token.text, &item->type);
+        return token.kind == TOKEN_NUMBER && type_number(token.text, negative, &item->type);
     if (token.kind == TOKEN_PARAMETER) {
         item->cell.kind = CELL_PARAMETER;
         item->type = declared->fields[token_parameter(token) - 1].type;
@@ -85,7 +93,7 @@ static bool take_value(struct parser *p, const struct schema *declared, struct i
  * spaces, and refuses "". */
 static bool take_alias(struct parser *p, struct item *item) {
     if (!parser_accept(p, "AS") && p->token.kind != TOKEN_QUOTED_NAME)
-        return true;
+        return item->cell.kind != CELL_PARAMETER || is_spelled_plainly(item->type.id);
     item->alias = parser_take(p);
     return item->alias.kind == TOKEN_WORD
                ? utf8_is_ascii(item->alias.text)
@@ -121,11 +129,27 @@ static size_t take_items(struct parser *p, const struct statement *statement, st
                : 0;
 }
 
+/* Without an alias, DuckDB names a column by spelling its expression afresh. */
 static const char *name_of(struct parser *p, const struct item *item) {
-    if (item->alias.kind == TOKEN_END)
-        return NAMELESS;
-    struct buffer name = {0};
-    token_decode(item->alias, &name);
+    struct token token = item->cell.token;
+    struct buffer name = {0}, text = {0};
+    if (item->alias.kind != TOKEN_END) {
+        token_decode(item->alias, &name);
+    } else if (token.kind == TOKEN_PARAMETER) {
+        query_write_parameter(&name, token_parameter(token), &item->type);
+    } else if (token.kind == TOKEN_NUMBER) {
+        buffer_add_string(&name, item->cell.negative ? "-" : "");
+        buffer_add_bytes(&name, token.text);
+    } else if (token.kind == TOKEN_STRING) {
+        token_decode(token, &text);
+        quote_sql_string(&name, buffer_string(&text));
+    } else if (item->cell.kind == CELL_NULL) {
+        buffer_add_string(&name, "NULL");
+    } else {
+        buffer_printf(&name, "CAST('%c' AS BOOLEAN)", token_is(token, "TRUE") ? 't' : 'f');
+    }
+    name.failed |= text.failed;
+    buffer_free(&text);
     return parser_keep(p, &name);
 }
 

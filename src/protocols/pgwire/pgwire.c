@@ -1,9 +1,9 @@
 /* Hosts a backend on each connection: buffers its input, runs its steps where they ask to be run,
  * and writes its output.
  *
- * A client is "away" from when it is handed to a worker until `on_return` runs on the loop. The
- * backend and `input` then belong to the worker, and the loop reads ahead into `arriving`: that
- * keeps a COPY's parser fed, and notices a client that leaves while its query runs. */
+ * A client is "away" from when it is handed to a worker, or begins to wait for a commit, until
+ * `on_return` runs on the loop. The backend and `input` are then not the loop's, which reads ahead
+ * into `arriving`: that keeps a COPY's parser fed, and notices a client that leaves meanwhile. */
 #include "protocols/pgwire/pgwire.h"
 
 #include <stdlib.h>
@@ -130,8 +130,18 @@ static void send_away(struct client *c, enum backend_lane lane) {
 
 /* ---- On the loop. ---- */
 
-static void write_output(struct client *c) {
+/* One step. The client leaves before its output is written, so that a worker makes the next rows
+ * while the loop sends these. */
+static void step_on_loop(struct client *c) {
+    step(c, LANE_LOOP);
     struct buffer output = backend_take_output(c->backend);
+    enum backend_need need = c->need;
+    if (need == BACKEND_INGEST_LANE || need == BACKEND_QUERY_LANE) {
+        send_away(c, need == BACKEND_QUERY_LANE ? LANE_QUERY : LANE_INGEST);
+    } else if (need == BACKEND_SETTLEMENT) {
+        c->away = true;
+        meet(c);
+    }
     net_write(c->connection, &output);
 }
 
@@ -174,12 +184,9 @@ static void drive(struct client *c) {
     while (net_is_open(c->connection)) {
         if (net_queued(c->connection) >= BACKEND_HIGH_WATER && !c->stopping)
             return; /* until on_drained */
-        step(c, LANE_LOOP);
-        write_output(c);
-        if (c->need == BACKEND_INGEST_LANE || c->need == BACKEND_QUERY_LANE) {
-            send_away(c, c->need == BACKEND_QUERY_LANE ? LANE_QUERY : LANE_INGEST);
+        step_on_loop(c);
+        if (c->away)
             return;
-        }
         if (c->need == BACKEND_CLOSE) {
             net_close(c->connection);
         } else if (c->need == BACKEND_INPUT && !refill(c)) {
