@@ -168,14 +168,25 @@ enum status control_add_catalog(struct control *control, const struct catalog_re
     return status;
 }
 
-enum status control_set_catalog_state(struct control *control, const char *id,
-                                      enum catalog_state state, struct error *err) {
-    struct query query = {"UPDATE catalogs SET state = ? WHERE id = ? RETURNING 1",
-                          {{state_names[state]}, {id}}};
+static enum status update_catalog(struct control *control, const char *sql, const char *value,
+                                  const char *id, struct error *err) {
+    struct query query = {sql, {{value}, {id}}};
     enum status status = database_run(control->database, &query, err);
     if (status == STATUS_OK && query.rows == 0)
         return error_set(err, STATUS_NO_CATALOG, "no catalog has the id %s", id);
     return status;
+}
+
+enum status control_set_catalog_state(struct control *control, const char *id,
+                                      enum catalog_state state, struct error *err) {
+    return update_catalog(control, "UPDATE catalogs SET state = ? WHERE id = ? RETURNING 1",
+                          state_names[state], id, err);
+}
+
+enum status control_describe_catalog(struct control *control, const char *id,
+                                     const char *description, struct error *err) {
+    return update_catalog(control, "UPDATE catalogs SET description = ? WHERE id = ? RETURNING 1",
+                          description, id, err);
 }
 
 enum status control_remove_catalog(struct control *control, const char *id, struct error *err) {

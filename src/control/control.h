@@ -58,6 +58,8 @@ MUST_CHECK enum status control_add_catalog(struct control *control,
                                            const struct catalog_record *record, struct error *err);
 MUST_CHECK enum status control_set_catalog_state(struct control *control, const char *id,
                                                  enum catalog_state state, struct error *err);
+MUST_CHECK enum status control_describe_catalog(struct control *control, const char *id,
+                                                const char *description, struct error *err);
 MUST_CHECK enum status control_remove_catalog(struct control *control, const char *id,
                                               struct error *err);
 /* Oldest first, allocated from `arena`. */

@@ -144,6 +144,20 @@ enum status catalogs_find(struct catalogs *catalogs, const struct user *user, co
     return catalog ? STATUS_OK : no_catalog(name, err);
 }
 
+enum status catalogs_find_id(struct catalogs *catalogs, const struct user *user, const char *id,
+                             struct lake **out, struct error *err) {
+    pthread_mutex_lock(&catalogs->mutex);
+    const struct catalog *catalog = catalogs->first;
+    while (catalog && !(is_visible(catalog, user) && strcasecmp(catalog->record.id, id) == 0))
+        catalog = catalog->next;
+    if (catalog)
+        *out = lake_retain(catalog->lake);
+    pthread_mutex_unlock(&catalogs->mutex);
+    return catalog ? STATUS_OK
+                   : error_set(err, STATUS_NO_CATALOG,
+                               "no database has the id \"%s\"; weir_ducklakes() lists them", id);
+}
+
 static bool is_personal_alias(const struct user *user, const char *name) {
     return !name || !*name || strcasecmp(name, user->name) == 0 ||
            strcasecmp(name, "postgres") == 0 || strcasecmp(name, "weir") == 0;
@@ -191,7 +205,7 @@ void catalog_list_free(struct catalog_list *list) {
     *list = (struct catalog_list){0};
 }
 
-static enum status check_name(const struct user *user, const char *name, struct error *err) {
+enum status catalogs_check_name(const struct user *user, const char *name, struct error *err) {
     /* DuckDB gives these a meaning where a catalog's name could stand. */
     static const char *const reserved[] = {
         "main", "memory", "temp", "system", "pg_catalog", "pg_temp", "information_schema",
@@ -215,12 +229,18 @@ static bool has_streaming_suffix(const char *name) {
 
 enum status catalogs_create(struct catalogs *catalogs, const struct user *user, const char *name,
                             struct error *err) {
-    enum status status = check_name(user, name, err);
+    return catalogs_create_described(catalogs, user, name, "", err);
+}
+
+enum status catalogs_create_described(struct catalogs *catalogs, const struct user *user,
+                                      const char *name, const char *description,
+                                      struct error *err) {
+    enum status status = catalogs_check_name(user, name, err);
     if (status != STATUS_OK)
         return status;
     struct catalog_record record = {
         .name = name,
-        .description = "",
+        .description = description,
         .owner = user->id,
         .created_at = clock_now(),
         .streaming = has_streaming_suffix(name),
@@ -237,6 +257,40 @@ enum status catalogs_create(struct catalogs *catalogs, const struct user *user, 
     pthread_mutex_unlock(&catalogs->changing);
     if (status == STATUS_OK)
         logging_info("catalog_created", "%s created catalog %s (%s)", user->name, name, record.id);
+    return status;
+}
+
+/* With `changing` held. The record gets a new arena, so that old descriptions do not pile up. */
+static enum status describe(struct catalogs *catalogs, struct catalog *catalog,
+                            const char *description, struct error *err) {
+    struct catalog_record record = catalog->record;
+    record.description = description;
+    struct arena arena = {0};
+    enum status status =
+        copy_record(&record, &arena, &record)
+            ? control_describe_catalog(catalogs->control, record.id, description, err)
+            : error_no_memory(err);
+    if (status == STATUS_OK) {
+        pthread_mutex_lock(&catalogs->mutex);
+        struct arena old = catalog->arena;
+        catalog->arena = arena;
+        catalog->record = record;
+        pthread_mutex_unlock(&catalogs->mutex);
+        arena = old;
+    }
+    arena_free(&arena);
+    return status;
+}
+
+enum status catalogs_describe(struct catalogs *catalogs, const struct user *user, const char *name,
+                              const char *description, struct error *err) {
+    pthread_mutex_lock(&catalogs->changing);
+    pthread_mutex_lock(&catalogs->mutex);
+    struct catalog *catalog = *find_link(catalogs, user, name);
+    pthread_mutex_unlock(&catalogs->mutex);
+    enum status status =
+        catalog ? describe(catalogs, catalog, description, err) : no_catalog(name, err);
+    pthread_mutex_unlock(&catalogs->changing);
     return status;
 }
 

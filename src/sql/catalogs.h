@@ -26,6 +26,9 @@ MUST_CHECK enum status catalogs_find(struct catalogs *catalogs, const struct use
 MUST_CHECK enum status catalogs_find_database(struct catalogs *catalogs, const struct user *user,
                                               const char *name, struct lake **out,
                                               struct error *err);
+/* The same by its UUID. */
+MUST_CHECK enum status catalogs_find_id(struct catalogs *catalogs, const struct user *user,
+                                        const char *id, struct lake **out, struct error *err);
 
 struct catalog_list {
     size_t count;
@@ -40,9 +43,19 @@ MUST_CHECK enum status catalogs_list(struct catalogs *catalogs, const struct use
                                      struct error *err);
 void catalog_list_free(struct catalog_list *list);
 
+/* Whether a database may be called so. */
+MUST_CHECK enum status catalogs_check_name(const struct user *user, const char *name,
+                                           struct error *err);
 /* STATUS_EXISTS. */
 MUST_CHECK enum status catalogs_create(struct catalogs *catalogs, const struct user *user,
                                        const char *name, struct error *err);
+MUST_CHECK enum status catalogs_create_described(struct catalogs *catalogs, const struct user *user,
+                                                 const char *name, const char *description,
+                                                 struct error *err);
+/* "" removes the description. */
+MUST_CHECK enum status catalogs_describe(struct catalogs *catalogs, const struct user *user,
+                                         const char *name, const char *description,
+                                         struct error *err);
 /* `let_go` is called once nobody can find the catalog and before its files go. */
 MUST_CHECK enum status catalogs_drop(struct catalogs *catalogs, const struct user *user,
                                      const char *name, void (*let_go)(void *context), void *context,

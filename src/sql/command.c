@@ -1,6 +1,7 @@
 #include "sql/command.h"
 
 #include "base/utf8.h"
+#include "sql/databases.h"
 #include "sql/session.h"
 
 static void parse_statement(struct parser *p, struct command *c);
@@ -63,6 +64,15 @@ static const struct {
     {"DESC", "SELECT", COMMAND_QUERY, NULL},
     {"SUMMARIZE", "SELECT", COMMAND_QUERY, NULL},
     {"CALL", "CALL", COMMAND_QUERY, NULL},
+    {"PRAGMA boilstream_create_ducklake", "PRAGMA", COMMAND_CREATE_DUCKLAKE,
+     command_parse_create_ducklake},
+    {"PRAGMA boilstream_attach_ducklake", "PRAGMA", COMMAND_ATTACH_DUCKLAKE,
+     command_parse_attach_ducklake},
+    {"PRAGMA boilstream_login", "PRAGMA", COMMAND_SIGN_IN, command_parse_login},
+    {"PRAGMA boilstream_bootstrap_session", "PRAGMA", COMMAND_SIGN_IN, command_parse_login},
+    {"INSTALL", "INSTALL", COMMAND_SIGN_IN, command_parse_extension},
+    {"LOAD", "LOAD", COMMAND_SIGN_IN, command_parse_extension},
+    {"DETACH", "DETACH", COMMAND_DETACH, command_parse_detach},
     {"PRAGMA", "PRAGMA", COMMAND_QUERY, command_parse_pragma},
     {"WITH", "SELECT", COMMAND_QUERY, parse_with},
     {"EXPLAIN", "EXPLAIN", COMMAND_QUERY, parse_explain},
@@ -85,6 +95,7 @@ static const struct {
     {"CREATE", "CREATE", COMMAND_CHANGE, command_parse_create},
     {"DROP", "DROP", COMMAND_CHANGE, command_parse_drop},
     {"ALTER", "ALTER", COMMAND_CHANGE, command_parse_alter},
+    {"COMMENT ON DATABASE", "COMMENT", COMMAND_COMMENT_DATABASE, command_parse_comment_database},
     {"COMMENT ON", "COMMENT", COMMAND_CHANGE, command_parse_comment},
     {"UPDATE", "UPDATE", COMMAND_CHANGE, command_parse_row_change},
     {"DELETE FROM", "DELETE", COMMAND_CHANGE, command_parse_row_change},
@@ -102,9 +113,9 @@ static void parse_statement(struct parser *p, struct command *c) {
             statements[i].parse(p, c);
         return;
     }
-    if (TOKEN_IS_ANY(p->token, "ANALYZE", "ATTACH", "CLOSE", "DECLARE", "DETACH", "EXECUTE",
-                     "EXPORT", "FETCH", "GRANT", "IMPORT", "INSTALL", "LISTEN", "LOAD", "LOCK",
-                     "NOTIFY", "PREPARE", "RELEASE", "REVOKE", "SAVEPOINT", "VACUUM"))
+    if (TOKEN_IS_ANY(p->token, "ANALYZE", "ATTACH", "CLOSE", "DECLARE", "EXECUTE", "EXPORT",
+                     "FETCH", "GRANT", "IMPORT", "LISTEN", "LOCK", "NOTIFY", "PREPARE", "RELEASE",
+                     "REVOKE", "SAVEPOINT", "VACUUM"))
         parser_fail(p, STATUS_UNSUPPORTED, "%.*s is not supported", BYTES_ARG(p->token.text));
     parser_fail_expecting(p, "a statement");
 }

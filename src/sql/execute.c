@@ -2,6 +2,7 @@
 #include "base/metrics.h"
 #include "sql/constants.h"
 #include "sql/correction.h"
+#include "sql/databases.h"
 #include "sql/maintenance.h"
 #include "sql/session_state.h"
 
@@ -30,6 +31,11 @@ static const struct {
     [COMMAND_COPY_OUT] = {copy_out_execute},
     [COMMAND_CREATE_DATABASE] = {run_database_ddl, true},
     [COMMAND_DROP_DATABASE] = {run_database_ddl, true},
+    [COMMAND_COMMENT_DATABASE] = {run_comment_database, true},
+    [COMMAND_CREATE_DUCKLAKE] = {run_create_ducklake, true},
+    [COMMAND_ATTACH_DUCKLAKE] = {run_attach_ducklake},
+    [COMMAND_DETACH] = {run_detach},
+    [COMMAND_SIGN_IN] = {run_sign_in},
     [COMMAND_BEGIN] = {run_begin},
     [COMMAND_COMMIT] = {run_transaction_end},
     [COMMAND_ROLLBACK] = {run_transaction_end},

@@ -93,6 +93,7 @@ enum status functions_add(struct engine *engine, struct error *err) {
     static const struct engine_function functions[] = {
         {"weir_streams", stream_columns, COUNT_OF(stream_columns), list_streams},
         {"weir_ducklakes", catalog_columns, COUNT_OF(catalog_columns), list_catalogs},
+        {"boilstream_ducklakes", catalog_columns, COUNT_OF(catalog_columns), list_catalogs},
     };
     enum status status = STATUS_OK;
     for (size_t i = 0; status == STATUS_OK && i < COUNT_OF(functions); i++)

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "sql/aliases.h"
 #include "sql/command.h"
 #include "sql/defaults.h"
 #include "sql/service_state.h"
@@ -25,6 +26,7 @@ struct session {
     struct sql_service *service;
     struct user user;
     char catalog[PERSONAL_NAME_SIZE];
+    struct aliases aliases;
     struct variables variables;
     struct transaction transaction;
     struct evaluator evaluator;

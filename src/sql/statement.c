@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "sql/change_plan.h"
 #include "sql/constants.h"
+#include "sql/databases.h"
 #include "sql/light.h"
 #include "sql/session_state.h"
 
@@ -75,10 +76,11 @@ enum status session_prepare(struct session *session, struct bytes sql,
     statement->references = 1;
     const struct command *command = &statement->command;
 
-    const char *text = arena_string(&statement->arena, sql);
-    enum status status =
-        text ? command_parse(bytes_of(text, sql.size), &statement->arena, &statement->command, err)
-             : error_no_memory(err);
+    aliases_prune(&session->aliases, session->service->catalogs, &session->user);
+    struct bytes text = aliases_expand(&session->aliases, sql, &statement->arena);
+    enum status status = text.data
+                             ? command_parse(text, &statement->arena, &statement->command, err)
+                             : error_no_memory(err);
     if (status == STATUS_OK)
         status = statement_check_transaction(statement, err);
     if (status == STATUS_OK)
@@ -169,6 +171,8 @@ static enum status describe_columns(struct statement *statement, struct error *e
     if (command->kind == COMMAND_SHOW)
         return schema_create(&(struct field){command->name, {TYPE_VARCHAR}}, 1, &statement->columns,
                              err);
+    if (command->kind == COMMAND_CREATE_DUCKLAKE || command->kind == COMMAND_ATTACH_DUCKLAKE)
+        return databases_answer_columns(&statement->columns, err);
     bool in_engine = statement->prepared && statement->prepared_from == command->text.data;
     return in_engine ? query_describe(statement, err) : STATUS_OK;
 }
