@@ -184,7 +184,7 @@ def sanitized(_: argparse.Namespace) -> Tally:
 
 
 def clients(_: argparse.Namespace) -> Tally:
-    return pytest("clients", build("optimised", "weir"), "tests/clients")
+    return pytest("clients", build("optimised", "weir", "bench_tools"), "tests/clients")
 
 
 def lint(_: argparse.Namespace) -> Tally:

@@ -1,8 +1,13 @@
 """Fixtures for the tests that need a program from outside."""
 
+import itertools
+
 import pytest
 
 from bench.postgres import serve_postgres
+from targets import Target
+
+_database_numbers = itertools.count(1)
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +15,22 @@ def postgres():
     """A real PostgreSQL, shared between tests: drop what you create."""
     with serve_postgres({"fsync": "off"}) as running:
         yield running
+
+
+@pytest.fixture(params=["stream", "plain", "postgres"])
+def target(request):
+    """An empty database of each kind. The run against PostgreSQL vouches for what a test expects."""
+    kind = request.param
+    server = request.getfixturevalue("postgres" if kind == "postgres" else "server")
+    name = f"client{next(_database_numbers)}" + ("__stream" if kind == "stream" else "")
+    target = Target(kind, server, name)
+    target.create()
+    yield target
+    target.drop()
+
+
+@pytest.fixture
+def events(target):
+    """The same, with the table `events` holding targets.ROWS, and the view `recent`."""
+    target.create_events()
+    return target

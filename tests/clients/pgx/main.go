@@ -1,4 +1,5 @@
-// Writes rows 1 to 103 with pgx's defaults, and reads them back. Takes libpq's variables.
+// Writes rows 11 to 110 of targets.py in each of pgx's modes, and reads them back. Takes libpq's
+// variables.
 package main
 
 import (
@@ -11,13 +12,15 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
-const insertRow = "INSERT INTO t VALUES ($1, $2, $3, $4)"
+const insertRow = "INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
 
 var (
-	ctx  = context.Background()
-	noon = time.Date(2026, 1, 2, 12, 0, 0, 123456000, time.UTC)
+	ctx     = context.Background()
+	columns = []string{"id", "ts", "s", "price", "ratio", "ok", "day", "raw", "uid", "tags", "counts"}
+	modes   = []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"}
 )
 
 func expect(expected, actual any) {
@@ -31,52 +34,87 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func text(id int64) string {
-	return fmt.Sprintf("it's é %d", id)
-}
-
-func wrongPasswordIsRefused() {
-	_, err := pgx.Connect(ctx, "password=wrong")
+func expectFailure(state string, err error) {
 	var refusal *pgconn.PgError
 	expect(true, errors.As(err, &refusal))
-	expect("28P01", refusal.Code)
+	expect(state, refusal.Code)
 }
 
-func write(conn *pgx.Conn) {
-	expect(int64(1), must(conn.Exec(ctx, insertRow, 1, noon, text(1), 12.5)).RowsAffected())
+func row(n int) []any {
+	if n%5 == 0 {
+		return append([]any{int64(n)}, make([]any, len(columns)-1)...)
+	}
+	return []any{
+		int64(n), time.Date(2026, 1, 2, 12+n, 0, 0, 123456000, time.UTC),
+		fmt.Sprintf("it's é, \"%d\"\t\\", n), float64(n) + 0.25, float64(n) / 8, n%2 == 0,
+		pgtype.Date{Time: time.Date(2026, 1, 1+n, 0, 0, 0, 0, time.UTC), Valid: true},
+		[]byte{0, byte(n), 255, 92}, pgtype.UUID{Bytes: [16]byte{7: byte(n)}, Valid: true},
+		[]string{"a b", "q\"\\", "NULL", fmt.Sprint(n)}, []int32{int32(n), int32(-n)},
+	}
+}
 
-	batch := &pgx.Batch{}
-	for id := int64(2); id <= 101; id++ {
-		batch.Queue(insertRow, id, noon, text(id), 12.5)
+// Twenty rows from `first` on: alone, in a batch, and by binary COPY in a transaction.
+func write(conn *pgx.Conn, first int) {
+	expect(int64(1), must(conn.Exec(ctx, insertRow, row(first)...)).RowsAffected())
+
+	batch, failing := &pgx.Batch{}, &pgx.Batch{}
+	var copied [][]any
+	for n := first + 1; n < first+10; n++ {
+		batch.Queue(insertRow, row(n)...)
+	}
+	for n := first + 10; n < first+20; n++ {
+		copied = append(copied, row(n))
 	}
 	expect(nil, conn.SendBatch(ctx, batch).Close())
+	failing.Queue(insertRow, row(first)...)
+	failing.Queue(insertRow, make([]any, len(columns))...)
+	expectFailure("23502", conn.SendBatch(ctx, failing).Close())
 
-	// In the binary format, with the types that describing a SELECT gave.
-	rows := pgx.CopyFromRows([][]any{{102, noon, text(102), 12.5}, {103, noon, text(103), 12.5}})
-	columns := []string{"id", "ts", "s", "price"}
-	expect(int64(2), must(conn.CopyFrom(ctx, pgx.Identifier{"t"}, columns, rows)))
+	tx := must(conn.Begin(ctx))
+	expect(int64(10), must(tx.CopyFrom(ctx, pgx.Identifier{"events"}, columns, pgx.CopyFromRows(copied))))
+	expect(nil, tx.Commit(ctx))
 }
 
-func read(conn *pgx.Conn) {
-	var id, count int64
-	var ts time.Time
-	var s string
-	var price float64
-	rows := must(conn.Query(ctx, "SELECT * FROM t WHERE id > $1 ORDER BY id", 0))
-	must(pgx.ForEachRow(rows, []any{&id, &ts, &s, &price}, func() error {
-		count++
-		expect([]any{count, noon, text(count), 12.5}, []any{id, ts.UTC(), s, price})
-		return nil
-	}))
-	expect(int64(103), count)
+// Scans each column into the Go type that it was written from.
+func read(conn *pgx.Conn, last int) {
+	rows := must(conn.Query(ctx, "SELECT * FROM events WHERE id > $1 ORDER BY id", 0))
+	for n := 1; n <= last; n++ {
+		expect(true, rows.Next())
+		wanted := row(n)
+		if wanted[1] == nil {
+			expect(wanted, must(rows.Values()))
+			continue
+		}
+		found := make([]any, len(wanted))
+		for i, value := range wanted {
+			found[i] = reflect.New(reflect.TypeOf(value)).Interface()
+		}
+		expect(nil, rows.Scan(found...))
+		for i := range found {
+			found[i] = reflect.ValueOf(found[i]).Elem().Interface()
+		}
+		found[1] = found[1].(time.Time).UTC()
+		expect(wanted, found)
+	}
+	expect(false, rows.Next())
+	expect(nil, rows.Err())
+
+	var count int
+	among := conn.QueryRow(ctx, "SELECT count(*) FROM events WHERE id = ANY($1)", []int64{1, 2, -1})
+	expect(nil, among.Scan(&count))
+	expect(2, count)
 }
 
 func main() {
-	wrongPasswordIsRefused()
-	conn := must(pgx.Connect(ctx, ""))
-	defer conn.Close(ctx)
-	expect(nil, conn.Ping(ctx))
-	must(conn.Exec(ctx, "CREATE TABLE t (id BIGINT, ts TIMESTAMPTZ, s VARCHAR, price DECIMAL(9, 2))"))
-	write(conn)
-	read(conn)
+	_, err := pgx.Connect(ctx, "password=wrong")
+	expectFailure("28P01", err)
+	for i, mode := range modes {
+		log.Print(mode)
+		conn := must(pgx.Connect(ctx, "default_query_exec_mode="+mode))
+		expect(nil, conn.Ping(ctx))
+		write(conn, 11+20*i)
+		read(conn, 30+20*i)
+		expect(nil, conn.DeallocateAll(ctx))
+		expect(nil, conn.Close(ctx))
+	}
 }
