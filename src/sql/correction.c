@@ -49,8 +49,8 @@ enum status correction_begin(struct session *session, struct lake *lake, struct 
     if (status == STATUS_OK)
         status = session_claim_engine(session, err);
     if (status == STATUS_OK)
-        status =
-            side_attach(session, lake, ATTACH_FOR_CORRECTIONS, correction->overlay.attachment, err);
+        status = sides_attach(session, lake, ATTACH_FOR_CORRECTIONS, correction->overlay.attachment,
+                              err);
     if (status == STATUS_OK)
         status = transaction_join_engine(session, lake, err);
     if (status != STATUS_OK) {

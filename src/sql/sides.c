@@ -5,8 +5,8 @@
 /* DuckDB would show one connection's half-made attachment to another. */
 static pthread_mutex_t attaching = PTHREAD_MUTEX_INITIALIZER;
 
-enum status side_attach(struct session *session, const struct lake *lake, enum attach_side side,
-                        char name[ATTACH_SIDE_NAME_SIZE], struct error *err) {
+enum status sides_attach(struct session *session, const struct lake *lake, enum attach_side side,
+                         char name[ATTACH_SIDE_NAME_SIZE], struct error *err) {
     attach_side_name(lake_id(lake), side, name);
     struct buffer sql = {0};
     attach_write_side(&sql, lake_metadata_path(lake), lake_id(lake), side);
@@ -35,7 +35,7 @@ static enum status find_history(void *session, struct qualified_name name,
         status =
             strcasecmp(route.schema, LAKE_SYSTEM_SCHEMA) == 0
                 ? error_set(err, STATUS_NO_SCHEMA, "schema \"%s\" does not exist", route.schema)
-                : side_attach(session, route.lake, ATTACH_FOR_HISTORY, out->attachment, err);
+                : sides_attach(session, route.lake, ATTACH_FOR_HISTORY, out->attachment, err);
     lake_release(route.lake);
     return status;
 }
