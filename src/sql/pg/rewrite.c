@@ -2,11 +2,6 @@
 
 #include "sql/pg/rewrite_state.h"
 
-static bool starts_with(struct bytes text, const char *start) {
-    size_t size = strlen(start);
-    return text.size >= size && bytes_is_nocase(bytes_of(text.data, size), start);
-}
-
 static bool is_symbol(struct token token, char symbol) {
     return token.kind == TOKEN_SYMBOL && token.text.data[0] == symbol;
 }
@@ -14,20 +9,21 @@ static bool is_symbol(struct token token, char symbol) {
 /* May say yes in vain, but never no to a token that a rewrite starts from. */
 static bool is_suspect(struct token before, struct token token) {
     if (token.kind == TOKEN_STRING || token.kind == TOKEN_ESCAPED_STRING)
-        return is_symbol(before, '(') && starts_with(token.text, "'{");
+        return token_is(before, "FROM") ||
+               (is_symbol(before, '(') && name_starts_with(token.text, "'{"));
     if (is_symbol(token, '('))
         return token_name(before).size > 0 && function_needs_rewrite(token_name(before));
-    if (is_symbol(token, '*'))
-        return is_symbol(before, '~');
+    if (is_symbol(token, '*') || is_symbol(token, '>'))
+        return is_symbol(before, '~') || is_symbol(before, '#');
     if (is_symbol(token, ':') || token_is(token, "AS"))
         return (before.kind == TOKEN_STRING || before.kind == TOKEN_ESCAPED_STRING) &&
                (memchr(before.text.data, '{', before.text.size) ||
-                starts_with(before.text, "'\\x"));
+                name_starts_with(before.text, "'\\x"));
     struct bytes name = token_name(token);
     if (name.size == 0)
         return false;
-    return starts_with(name, "pg_") || keyword_needs_rewrite(name) ||
-           name_is_among(name, " information_schema public jsonb ctid collate ") ||
+    return name_starts_with(name, "pg_") || keyword_needs_rewrite(name) ||
+           name_is_among(name, " information_schema public jsonb ctid collate tablesample ") ||
            ((is_symbol(before, ':') || token_is(before, "AS")) && type_needs_rewrite(name));
 }
 
@@ -82,15 +78,13 @@ static bool read_lexemes(struct bytes sql, struct buffer *out) {
     return open == UINT32_MAX && !out->failed;
 }
 
-/* Whether the statement keeps an expression for later, other than in a temporary object. */
-static bool stores_its_text(const struct rewriter *r) {
+/* Those of a temporary table do not count. */
+static bool defines_columns(const struct rewriter *r) {
     size_t kind = rewrite_is(r, 1, "OR") ? 3 : 1;
     if (rewrite_is(r, 0, "ALTER"))
         return true;
-    if (!rewrite_is(r, 0, "CREATE") || REWRITE_IS_ANY(r, kind, "TEMP", "TEMPORARY"))
+    if (!rewrite_is(r, 0, "CREATE") || !rewrite_is(r, kind, "TABLE"))
         return false;
-    if (!rewrite_is(r, kind, "TABLE"))
-        return true;
     for (size_t at = kind; at < r->count; at++) {
         if (rewrite_is(r, at, "AS"))
             return false;
@@ -101,7 +95,7 @@ static bool stores_its_text(const struct rewriter *r) {
 }
 
 static void run_passes(struct rewriter *r) {
-    r->options.stored |= stores_its_text(r);
+    r->options.stored |= defines_columns(r);
     r->postgres = true;
     (void)rewrite_clauses(r, ROLE_RESULT);
     r->at = 0;

@@ -7,17 +7,17 @@
 #include "base/buffer.h"
 
 enum {
-    PG_REWRITE_MAX_DEPTH = 200 /* of brackets and CASE, in a statement that needs rewriting */
+    PG_REWRITE_MAX_DEPTH = 500 /* of brackets and CASE, in a statement that needs rewriting */
 };
 
 struct pg_rewrite_options {
-    /* The text will be kept in a lake, whose other readers do not have our catalog. */
+    /* The text defines columns, and writers that lack our catalog will evaluate their defaults. */
     bool stored;
     bool public_is_main;
     /* Whether a setting is the session's and not DuckDB's. May be NULL. */
     bool (*is_variable)(const char *name);
-    /* Whether a bare name that pg_catalog has is also the user's table or view. May be NULL. */
-    bool (*is_users)(void *context, const char *name);
+    /* Whether a bare name that pg_catalog has is also the user's relation or macro. May be NULL. */
+    bool (*is_users)(void *context, const char *name, bool macro);
     void *context;
 };
 

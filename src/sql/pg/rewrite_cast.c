@@ -119,7 +119,7 @@ static void convert(struct rewriter *r, const struct term *value, struct flavour
 
 void rewrite_look_up(struct rewriter *r, struct term *value, struct flavour as) {
     if (r->options.stored && r->editing)
-        rewrite_fail(r, STATUS_UNSUPPORTED, "a stored definition cannot use the type %s", as.reg);
+        rewrite_fail(r, STATUS_UNSUPPORTED, "a column's definition cannot use the type %s", as.reg);
     convert(r, value, as, "in");
 }
 

@@ -43,7 +43,8 @@ static struct operation peek_operation(const struct rewriter *r) {
     } else if (token_is(op.symbol, "OPERATOR") && rewrite_is(r, r->at + 1, "(")) {
         op.last = r->lexemes[r->at + 1].closer;
         op.symbol = rewrite_token(r, op.last - 1);
-        op.qualified = bytes_is_nocase(rewrite_name(r, r->at + 2), "pg_catalog");
+        op.qualified = op.last == r->at + 5 && precedence_of(op.symbol) != NOT_AN_OPERATOR &&
+                       bytes_is_nocase(rewrite_name(r, r->at + 2), "pg_catalog");
         op.precedence = GENERIC;
     } else if (token_is(op.symbol, "AT") && rewrite_is(r, r->at + 1, "TIME") &&
                rewrite_is(r, r->at + 2, "ZONE")) {
@@ -132,12 +133,26 @@ static void pattern(struct rewriter *r, const struct operation *op, const struct
         rewrite_wrap(r, right.first, right.last, NULL, " ESCAPE '\\'");
 }
 
+/* A path of keys and indexes becomes a JSON pointer. */
+static void json_path(struct rewriter *r, const struct operation *op, const struct term *left,
+                      struct term *path) {
+    adapt_literal(r, path, (struct flavour){.list = true});
+    rewrite_replace(r, op->first, op->last, ",");
+    rewrite_wrap(r, path->first, path->last, "list_reduce(CAST(",
+                 " AS VARCHAR[]), lambda pointer, step:"
+                 " pointer || '/' || replace(replace(step, '~', '~0'), '/', '~1'), '')");
+    rewrite_wrap(r, left->first, path->last,
+                 token_is(op->symbol, "#>") ? "json_extract(" : "json_extract_string(", ")");
+}
+
 static void binary(struct rewriter *r, const struct operation *op, struct term *left) {
     struct term right = climb(r, op->precedence);
     if (TOKEN_IS_ANY(op->symbol, "~", "!~", "~*", "!~*")) {
         regular_expression(r, op, left, &right);
     } else if (token_is(op->symbol, "/") && (r->postgres || op->qualified)) {
         rewrite_replace(r, op->first, op->last, " // "); /* whole only between integers */
+    } else if (TOKEN_IS_ANY(op->symbol, "#>", "#>>")) {
+        json_path(r, op, left, &right);
     } else if (token_is(op->symbol, "||")) {
         if (!left->flavour.list)
             rewrite_print(r, left);
@@ -158,11 +173,11 @@ static bool at_prefix(const struct rewriter *r) {
 
 /* NOT binds loosely, so it is not part of what an operator on its right wraps. */
 static struct term prefixed(struct rewriter *r) {
-    size_t start = r->at, first = r->at;
+    size_t first = r->at;
     for (; at_prefix(r); r->at++)
         if (rewrite_is(r, r->at, "NOT"))
             first = r->at + 1;
-    bool plain = r->at == start;
+    bool plain = r->at == first;
     struct term term = rewrite_operand(r);
     return plain ? term : (struct term){first, term.last};
 }

@@ -1,7 +1,7 @@
 /* Calls of functions. */
 #include "sql/pg/rewrite_state.h"
 
-/* What PostgreSQL's functions over arrays are in DuckDB: text for the name and its opening bracket,
+/* What some of PostgreSQL's functions are in DuckDB: text for the name and its opening bracket,
  * and for the closing one. */
 static const struct respelling {
     const char *name, *open, *close;
@@ -13,6 +13,9 @@ static const struct respelling {
     {"array_length", "nullif(array_length(", "), 0)", .duckdb_differs = true},
     {"array_upper", "CAST(nullif(array_length(", "), 0) AS INTEGER)", true},
     {"array_lower", "CAST(sign(nullif(array_length(", "), 0)) AS INTEGER)", true},
+    {"cardinality", "len(", ")", .duckdb_differs = true},
+    {"btrim", "trim(", ")"},
+    {"regexp_split_to_table", "unnest(regexp_split_to_array(", "))"},
     {"_pg_expandarray", "unnest(list_transform(",
      ", lambda element, place: {'x': element, 'n': CAST(place AS INTEGER)}))"},
 };
@@ -26,8 +29,7 @@ static const struct respelling *find_respelling(struct bytes name) {
 
 /* DuckDB has these too, with meanings that its own queries count on. */
 static bool means_something_else(struct bytes name) {
-    return name_is_among(name, " format array_to_string string_to_array array_position array_cat"
-                               " array_append cardinality age substring to_json ");
+    return name_is_among(name, " format pg_typeof ");
 }
 
 /* The session's functions, which clients read by PostgreSQL's name for the column. */
@@ -36,28 +38,42 @@ static bool is_read_by_name(struct bytes name) {
                                " pg_terminate_backend pg_advisory_unlock_all ");
 }
 
+static bool takes_template(struct bytes name) {
+    return name_is_among(name, " to_char to_date to_timestamp ");
+}
+
 bool function_needs_rewrite(struct bytes name) {
     const struct respelling *respelling = find_respelling(name);
     if (respelling)
         return !respelling->duckdb_differs;
-    return is_read_by_name(name) || pg_has_function(PG_CATALOG, name) ||
-           pg_has_table_function(PG_CATALOG, name);
+    return is_read_by_name(name) || takes_template(name) || bytes_is_nocase(name, "array_remove") ||
+           pg_has_function(PG_CATALOG, name) || pg_has_table_function(PG_CATALOG, name);
 }
 
 struct callee {
     size_t first, last;
     struct bytes name;
     enum pg_schema schema;
-    bool qualified;           /* by a schema of the catalog's */
+    bool qualified; /* by a schema of the catalog's */
+    bool is_users;
     bool postgres;            /* it has PostgreSQL's meaning */
     bool is_scalar, is_table; /* in our catalog */
     const struct respelling *respelling;
 };
 
-static struct callee find_callee(const struct rewriter *r, size_t last) {
+/* A bare name that DuckDB lacks may be the user's macro, which asking the database would show. */
+static bool may_be_users(struct bytes name) {
+    return function_needs_rewrite(name) && !name_starts_with(name, "pg_") &&
+           !name_starts_with(name, "current_") &&
+           !name_is_among(name, " version session_user set_config to_timestamp format ");
+}
+
+static struct callee find_callee(struct rewriter *r, size_t last) {
     struct callee f = {r->at, last, rewrite_name(r, last)};
     f.qualified = last > f.first && name_is_catalog_schema(rewrite_name(r, last - 2), &f.schema);
-    if (last > f.first && !f.qualified)
+    f.is_users =
+        last > f.first ? !f.qualified : may_be_users(f.name) && rewrite_is_users(r, f.name, true);
+    if (f.is_users)
         return f;
     f.postgres = f.qualified || r->postgres;
     bool ours = !r->options.stored && (f.postgres || !means_something_else(f.name));
@@ -102,8 +118,7 @@ static void printed_arguments(struct rewriter *r) {
 static struct term arguments(struct rewriter *r, const struct callee *f) {
     r->at = f->last + 1;
     if (!name_is_among(f->name, " format concat concat_ws array_to_string "))
-        return rewrite_bracket(r, name_is_among(f->name, " exists values by ") ? ROLE_VALUE
-                                                                               : ROLE_ARGUMENTS);
+        return rewrite_bracket(r, bytes_is_nocase(f->name, "exists") ? ROLE_VALUE : ROLE_ARGUMENTS);
     printed_arguments(r);
     return (struct term){0};
 }
@@ -159,15 +174,62 @@ static bool reads_variable(struct rewriter *r, const struct callee *f, const str
     return r->options.is_variable(rewrite_keep(r, &text));
 }
 
+/* substring(text FROM 'pattern') is its first group, or else the whole match, or NULL. */
+static bool substring_by_pattern(struct rewriter *r, const struct callee *f,
+                                 const struct term *text) {
+    size_t from = text->last + 1, close = r->at - 1;
+    struct token pattern = rewrite_token(r, from + 1);
+    if (from + 2 != close || pattern.kind != TOKEN_STRING ||
+        !(rewrite_is(r, from, "FROM") || (f->postgres && rewrite_is(r, from, ","))))
+        return false;
+    bool is_position = true, has_group = false;
+    for (const uint8_t *at = pattern.text.data + 1, *end = at + pattern.text.size - 2; at < end;
+         at += *at == '\\' ? 2 : 1) {
+        is_position &= ascii_is_digit(*at);
+        has_group |= at[0] == '(' && at[1] != '?';
+    }
+    if (is_position && !f->postgres)
+        return false;
+    rewrite_replace(r, f->first, f->last, "regexp_extract_all");
+    rewrite_replace(r, from, from, ",");
+    rewrite_wrap(r, from + 1, from + 1, NULL, has_group ? ", 1, 's'" : ", 0, 's'");
+    rewrite_wrap(r, f->first, close, "(", "[1])");
+    return true;
+}
+
+static bool remove_from_array(struct rewriter *r, const struct callee *f, const struct term *list) {
+    size_t comma = list->last + 1;
+    if (!rewrite_is(r, comma, ","))
+        return false;
+    rewrite_replace(r, f->first, f->last, "list_filter");
+    rewrite_replace(r, comma, comma, ", lambda element: element IS DISTINCT FROM (");
+    rewrite_replace(r, r->at - 1, r->at - 1, "))");
+    return true;
+}
+
+/* Returns whether the arguments have a form that only PostgreSQL's function takes. */
+static bool respell_by_arguments(struct rewriter *r, const struct callee *f,
+                                 const struct term *first) {
+    if (bytes_is_nocase(f->name, "substring"))
+        return substring_by_pattern(r, f, first);
+    if (bytes_is_nocase(f->name, "array_remove"))
+        return remove_from_array(r, f, first);
+    return takes_template(f->name) && rewrite_template_call(r, f->first, f->last, first);
+}
+
+static void respell_value(struct rewriter *r, const struct callee *f, const struct term *argument) {
+    if (f->respelling)
+        respell(r, f, argument);
+    else if (reads_variable(r, f, argument))
+        rewrite_replace(r, f->first, f->last, ENGINE_HIDDEN_PREFIX "current_setting");
+    else if (f->is_users || !respell_by_arguments(r, f, argument))
+        direct(r, f);
+}
+
 struct term rewrite_call(struct rewriter *r, size_t last) {
     struct callee f = find_callee(r, last);
     struct term argument = arguments(r, &f);
-    if (f.respelling)
-        respell(r, &f, &argument);
-    else if (reads_variable(r, &f, &argument))
-        rewrite_replace(r, f.first, f.last, ENGINE_HIDDEN_PREFIX "current_setting");
-    else
-        direct(r, &f);
+    respell_value(r, &f, &argument);
     if (f.is_table && !f.is_scalar && !f.respelling) {
         r->reads_catalog = true;
         rewrite_wrap(r, f.first, r->at - 1, "unnest(ARRAY(FROM ", "))");
@@ -183,17 +245,17 @@ bool rewrite_table_call(struct rewriter *r, size_t last) {
     struct term argument = arguments(r, &f);
     size_t close = r->at - 1;
     bool gives_rows = name_is_among(f.name, " unnest generate_series ");
-    if (f.is_table || gives_rows || !(f.is_scalar || f.respelling)) {
+    bool gives_value = f.is_scalar || f.respelling ||
+                       (f.postgres && name_is_among(f.name, " string_to_array regexp_split_to_array"
+                                                            " current_setting now "));
+    if (f.is_table || gives_rows || !gives_value) {
         r->reads_catalog |= f.is_table;
         r->reads_tables |= !f.is_table && !gives_rows;
         direct(r, &f);
         return f.postgres && gives_rows;
     }
     /* PostgreSQL takes any function for a table. */
-    if (f.respelling)
-        respell(r, &f, &argument);
-    else
-        direct(r, &f);
+    respell_value(r, &f, &argument);
     if (bytes_is_nocase(f.name, "_pg_expandarray")) {
         rewrite_wrap(r, f.first, close, "(SELECT pair.x, pair.n FROM (SELECT ", " AS pair))");
         return false;

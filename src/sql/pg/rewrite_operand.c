@@ -53,13 +53,17 @@ static struct term column(struct rewriter *r, size_t last) {
     if (r->postgres && last >= first + 4 &&
         name_is_catalog_schema(rewrite_name(r, last - 4), &schema))
         rewrite_replace(r, first, last - 3, "");
-    else if (r->names_public && last >= first + 4 &&
-             bytes_is_nocase(rewrite_name(r, last - 4), "public"))
+    else if (last >= first + 4 &&
+             name_is_among(rewrite_name(r, last - 4),
+                           r->names_public ? " public pg_temp pg_temp_1 " : " pg_temp pg_temp_1 "))
         rewrite_replace(r, first, last - 3, "");
     else if (r->postgres && token_is_reserved_by_duckdb(token) &&
              (last > first || !token_is_identifier(rewrite_token(r, r->at))) && first > 0 &&
              !REWRITE_IS_ANY(r, r->at, "JOIN", "SELECT", "FROM", "LEFT"))
         rewrite_replace(r, first, first, rewrite_format(r, "\"%.*s\"", BYTES_ARG(token.text)));
+    /* As an argument, a.* is the row. */
+    if (star && r->postgres && r->in_arguments)
+        rewrite_replace(r, last - 1, last, "");
     if (star)
         return (struct term){.form = FORM_STAR};
     system_column(r, first, last);
@@ -149,11 +153,13 @@ static struct term named(struct rewriter *r) {
         r->at++;
         return (struct term){0};
     }
+    if (called && token_is(token, "VALUES"))
+        return (struct term){0};
     if (!token_is_identifier(token) && !(called && TOKEN_IS_ANY(token, "LEFT", "RIGHT")))
         return (struct term){0};
     if (rewrite_ctid_range(r))
         return (struct term){0};
-    if (!TOKEN_IS_ANY(token, "BY", "VALUES") && typed_literal(r))
+    if (typed_literal(r))
         return (struct term){.name = token.text, .weak_name = true};
     if (called)
         return rewrite_call(r, last);

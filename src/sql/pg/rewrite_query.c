@@ -74,6 +74,7 @@ static struct term select_item(struct rewriter *r, enum role role) {
 
 static void select_list(struct rewriter *r, struct level *level) {
     r->has_select = true;
+    r->in_arguments = false;
     if (level->role == ROLE_ARGUMENTS)
         level->role = ROLE_VALUE;
     if (rewrite_accept(r, "DISTINCT") && rewrite_accept(r, "ON") && rewrite_is(r, r->at, "("))
@@ -194,8 +195,11 @@ static void clause(struct rewriter *r, struct level *level) {
 struct term rewrite_clauses(struct rewriter *r, enum role role) {
     struct level level = {.role = role};
     size_t cte_count = r->cte_count;
+    bool in_arguments = r->in_arguments;
+    r->in_arguments = role == ROLE_ARGUMENTS;
     while (!rewrite_at_end(r))
         clause(r, &level);
+    r->in_arguments = in_arguments;
     r->cte_count = cte_count;
     return level.first;
 }

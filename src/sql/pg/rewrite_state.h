@@ -11,6 +11,7 @@
 
 enum {
     REWRITE_MAX_NOTES = 128, /* of each kind; later ones are not taken */
+    REWRITE_MAX_NAME_PARTS = 5,
 };
 
 struct lexeme {
@@ -72,8 +73,9 @@ struct rewriter {
     enum status status; /* the first failure sticks, and moves `at` to the end */
     struct error *err;
 
-    bool editing;  /* the second pass */
-    bool postgres; /* PostgreSQL's meaning holds */
+    bool editing;      /* the second pass */
+    bool postgres;     /* PostgreSQL's meaning holds */
+    bool in_arguments; /* directly in a call's bracket */
     size_t edits;
 
     bool reads_catalog, reads_tables, changes_rows, has_select, names_public;
@@ -131,6 +133,7 @@ void rewrite_emit(const struct rewriter *r, struct buffer *out);
 /* rewrite_words.c */
 /* `words` is in lower case, with a space before and after each. */
 bool name_is_among(struct bytes name, const char *words);
+bool name_starts_with(struct bytes text, const char *start);
 bool names_match(struct bytes a, struct bytes b);
 /* Whether it can name a column or an alias without AS. */
 bool token_is_identifier(struct token token);
@@ -151,6 +154,8 @@ struct term rewrite_bracket(struct rewriter *r, enum role role);
 void rewrite_table(struct rewriter *r, enum role role);
 /* For a table that is not the catalog's, whose name is `first` to `last`. */
 void rewrite_users_table(struct rewriter *r, size_t first, size_t last);
+/* Whether the user has a relation or a macro of this bare name. */
+bool rewrite_is_users(struct rewriter *r, struct bytes name, bool macro);
 /* Where the dotted name that starts at `first` ends. */
 size_t rewrite_name_end(const struct rewriter *r, size_t first);
 
@@ -172,6 +177,11 @@ bool rewrite_keyword_call(struct rewriter *r);
 /* Whether a call of this bare name, or the word alone, may need rewriting. */
 bool function_needs_rewrite(struct bytes name);
 bool keyword_needs_rewrite(struct bytes name);
+
+/* rewrite_datetime.c */
+/* For a call of to_char, to_date or to_timestamp that has just been read. False if its second
+ * argument is not a template that we know. */
+bool rewrite_template_call(struct rewriter *r, size_t first, size_t name, const struct term *value);
 
 /* rewrite_cast.c */
 /* Reads the type after the "::" at r->at. */

@@ -1,27 +1,40 @@
 /* The tables of a FROM clause. */
+#include <stdio.h>
+
 #include "sql/pg/rewrite_state.h"
 
 size_t rewrite_name_end(const struct rewriter *r, size_t first) {
-    while (rewrite_is(r, first + 1, ".") && rewrite_name(r, first + 2).size > 0)
-        first += 2;
-    return first;
+    size_t last = first;
+    while ((last - first) / 2 + 1 < REWRITE_MAX_NAME_PARTS && rewrite_is(r, last + 1, ".") &&
+           rewrite_name(r, last + 2).size > 0)
+        last += 2;
+    return last;
 }
 
 void rewrite_users_table(struct rewriter *r, size_t first, size_t last) {
     r->reads_tables = true;
-    if (r->options.public_is_main && last > first && last - first <= 4 &&
-        bytes_is_nocase(rewrite_name(r, last - 2), "public")) {
-        r->names_public = true;
+    if (last == first || last - first > 4)
+        return;
+    struct bytes schema = rewrite_name(r, last - 2);
+    bool is_main = r->options.public_is_main && bytes_is_nocase(schema, "public");
+    r->names_public |= is_main;
+    if (is_main)
         rewrite_replace(r, last - 2, last - 2, "main");
-    }
+    else if (name_is_among(schema, " pg_temp pg_temp_1 "))
+        rewrite_replace(r, first, last - 2, "temp");
+}
+
+bool rewrite_is_users(struct rewriter *r, struct bytes name, bool macro) {
+    char text[64]; /* none of the catalog's names is longer */
+    (void)snprintf(text, sizeof text, "%.*s", BYTES_ARG(name));
+    return r->options.is_users && r->options.is_users(r->options.context, text, macro);
 }
 
 static bool is_hidden_by_user(struct rewriter *r, struct bytes name) {
     for (size_t i = 0; i < r->cte_count; i++)
         if (names_match(rewrite_name(r, r->ctes[i]), name))
             return true;
-    const char *text = r->options.is_users ? arena_string(&r->arena, name) : NULL;
-    return text && r->options.is_users(r->options.context, text);
+    return rewrite_is_users(r, name, false);
 }
 
 /* Returns the OID of the catalog's relation, or 0 for any other. */
@@ -68,6 +81,15 @@ static size_t take_alias(struct rewriter *r) {
     return r->at++;
 }
 
+/* DuckDB would take the number for a count of rows, which these methods refuse. */
+static void sample(struct rewriter *r) {
+    size_t size = r->at + 3;
+    if (rewrite_is(r, r->at, "TABLESAMPLE") &&
+        REWRITE_IS_ANY(r, r->at + 1, "SYSTEM", "BERNOULLI") && rewrite_is(r, size - 1, "(") &&
+        rewrite_token(r, size).kind == TOKEN_NUMBER && rewrite_is(r, size + 1, ")"))
+        rewrite_wrap(r, size, size, NULL, " PERCENT");
+}
+
 /* A subquery, or tables joined in brackets. */
 static void bracketed(struct rewriter *r, enum role role) {
     size_t closer = r->lexemes[r->at].closer;
@@ -110,6 +132,7 @@ void rewrite_table(struct rewriter *r, enum role role) {
     else if (alias && names_column)
         rewrite_wrap(r, alias, alias, NULL,
                      rewrite_format(r, "(\"%.*s\")", BYTES_ARG(rewrite_name(r, alias))));
+    sample(r);
     if (oid && !r->editing && r->relation_count < REWRITE_MAX_NOTES)
         r->relations[r->relation_count++] = (struct relation_note){alias ? alias : last, oid};
 }

@@ -21,6 +21,11 @@ bool name_is_among(struct bytes name, const char *words) {
     return strstr(words, spaced) != NULL;
 }
 
+bool name_starts_with(struct bytes text, const char *start) {
+    size_t size = strlen(start);
+    return text.size >= size && bytes_is_nocase(bytes_of(text.data, size), start);
+}
+
 bool names_match(struct bytes a, struct bytes b) {
     return a.size == b.size && strncasecmp((const char *)a.data, (const char *)b.data, a.size) == 0;
 }
@@ -33,7 +38,7 @@ bool token_is_identifier(struct token token) {
     return token.kind == TOKEN_QUOTED_NAME ||
            (token.kind == TOKEN_WORD &&
             !word_is_among(
-                token, " all and any array as asc both case cast check collate column constraint"
+                token, " all and any array as asc both by case cast check collate column constraint"
                        " create cross default desc distinct do else end except false fetch for"
                        " from full group having ilike in inner intersect into is isnull join"
                        " lateral leading left like limit natural not notnull null offset on only"
