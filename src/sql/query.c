@@ -4,6 +4,7 @@
 #include "sql/pg/hooks.h"
 #include "sql/pg/layer.h"
 #include "sql/pg/rewrite.h"
+#include "sql/pg/rewrite_session.h"
 #include "sql/session_state.h"
 #include "sql/sides.h"
 
@@ -66,31 +67,12 @@ void query_write_typed(struct buffer *out, struct statement *statement, struct b
     query_rewrite(out, sql, write_declared, statement);
 }
 
-/* Respells PostgreSQL's SQL in place. The engine must have been claimed. */
-static enum status translate(struct session *session, struct buffer *sql, bool *changed,
-                             struct error *err) {
-    (void)session;
-    struct pg_rewrite_options options = {0};
-    struct buffer respelled = {0};
-    struct bytes text;
-    enum status status = buffer_check(sql, err);
-    if (status == STATUS_OK)
-        status = pg_rewrite(buffer_bytes(sql), &options, &respelled, &text, err);
-    *changed = status == STATUS_OK && text.data != sql->data;
-    if (*changed) {
-        buffer_free(sql);
-        *sql = buffer_move(&respelled);
-    }
-    buffer_free(&respelled);
-    return status;
-}
-
 /* The engine must have been claimed. Frees `sql`. */
 static enum status prepare_text(struct statement *statement, struct buffer *sql,
                                 struct engine_statement **out, struct error *err) {
     struct session *session = statement->session;
     bool changed;
-    enum status status = translate(session, sql, &changed, err);
+    enum status status = pg_translate(session, sql, &changed, err);
     if (status == STATUS_OK)
         status = side_rewrite_history(session, sql, err);
     statement->names_catalog = pg_layer_is_named(buffer_bytes(sql));

@@ -7,6 +7,10 @@
 #include "columnar/convert.h"
 #include "sql/cell.h"
 #include "sql/light.h"
+#include "sql/pg/hooks.h"
+#include "sql/pg/layer.h"
+#include "sql/pg/rewrite.h"
+#include "sql/pg/rewrite_session.h"
 #include "sql/session_state.h"
 
 enum {
@@ -118,11 +122,18 @@ static enum status parse_stretch(struct values *v, struct error *err) {
 static enum status prepare_expressions(struct values *v, struct reading **reading,
                                        struct engine_statement **out, struct error *err) {
     struct session *session = v->statement->session;
+    bool changed = false;
     enum status status = session_claim_engine(session, err);
+    if (status == STATUS_OK)
+        status = pg_translate(session, &v->select, &changed, err);
+    if (status == STATUS_OK)
+        status = pg_before_execute(session, pg_layer_is_named(buffer_bytes(&v->select)), err);
     if (status == STATUS_OK)
         status = session_begin_reading(session, reading, err);
     if (status == STATUS_OK)
-        status = engine_prepare(session->link->connection, buffer_string(&v->select), out, err);
+        status = pg_prepare(session, buffer_string(&v->select), out, err);
+    if (status != STATUS_OK && changed)
+        pg_rewrite_restore_names(err);
     return status;
 }
 
