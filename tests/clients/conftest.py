@@ -19,7 +19,7 @@ def postgres():
 
 @pytest.fixture(params=["stream", "plain", "postgres"])
 def target(request):
-    """An empty database of each kind. The run against PostgreSQL vouches for what a test expects."""
+    """An empty database of each kind. PostgreSQL vouches for what a test expects."""
     kind = request.param
     server = request.getfixturevalue("postgres" if kind == "postgres" else "server")
     name = f"client{next(_database_numbers)}" + ("__stream" if kind == "stream" else "")

@@ -54,7 +54,8 @@ def test_parameters_and_transactions(target):
     with connect(target) as db:
         cursor = db.cursor()
         cursor.execute(
-            "CREATE TABLE t (id INT, s TEXT, p NUMERIC(9, 2), x FLOAT8, d DATE, ts TIMESTAMP, b BYTEA)"
+            "CREATE TABLE t (id INT, s TEXT, p NUMERIC(9, 2), x FLOAT8,"
+            " d DATE, ts TIMESTAMP, b BYTEA)"
         )
         db.commit()
         assert cursor.execute(insert, given).rowcount == 1
