@@ -152,10 +152,11 @@ enum status query_describe(struct statement *statement, struct error *err) {
         statement->columns = schema_retain(columns);
         return STATUS_OK;
     }
-    /* A column that is only an open parameter is text, as in PostgreSQL, where a bare NULL would
-     * make it an INTEGER. But only a bare NULL fits every place that a quoted literal does. */
+    /* A column that is only an open parameter is text, as in PostgreSQL, where a NULL would make
+     * it, or text joined to it, an INTEGER. But only a bare NULL fits every place that a quoted
+     * literal does. */
     enum status status = session_claim_engine(statement->session, err);
-    if (status == STATUS_OK && describe_with(statement, "CAST(NULL AS VARCHAR)", err) != STATUS_OK)
+    if (status == STATUS_OK && describe_with(statement, "CAST('' AS VARCHAR)", err) != STATUS_OK)
         status = describe_with(statement, "NULL", err);
     return status;
 }
