@@ -2,33 +2,79 @@
  * failure to prepare offers nothing else. */
 #include <stdlib.h>
 
+#include "columnar/numeral.h"
 #include "engine/internal.h"
 
-/* The first rule of the right kind whose phrase, if it has one, is in the first line. */
+/* The first rule of the right kind whose phrase, if it has one, is in the first line. A star in a
+ * phrase stands for any text. */
 static const struct rule {
     const char *kind, *phrase;
     enum status status;
 } rules[] = {
+    {"Parser", "window \"", STATUS_NOT_FOUND},
+    {"Parser", "Duplicate CTE name", STATUS_AMBIGUOUS_TABLE},
     {"Parser", NULL, STATUS_SYNTAX},
     {"Syntax", NULL, STATUS_SYNTAX},
     {"Catalog", "is not in the catalog", STATUS_UNSUPPORTED},
+    {"Catalog", "Table with name * already exists", STATUS_TABLE_EXISTS},
+    {"Catalog", "View with name * already exists", STATUS_TABLE_EXISTS},
+    {"Catalog", "Could not rename * already exists", STATUS_TABLE_EXISTS},
+    {"Catalog", "Schema with name * already exists", STATUS_SCHEMA_EXISTS},
+    {"Catalog", "Column with name * already exists", STATUS_COLUMN_EXISTS},
     {"Catalog", "already exists", STATUS_EXISTS},
     {"Catalog", "Function with name", STATUS_NO_FUNCTION},
     {"Catalog", "Table with name", STATUS_NO_TABLE},
     {"Catalog", "View with name", STATUS_NO_TABLE},
+    {"Catalog", "Schema with name", STATUS_NO_SCHEMA},
     {"Catalog", "Catalog with name", STATUS_NO_CATALOG},
     {"Catalog", "No catalog + schema named", STATUS_NO_CATALOG},
     {"Catalog", "does not exist", STATUS_NOT_FOUND},
+    {"Catalog", "is of type * trying to", STATUS_WRONG_KIND},
+    {"Catalog", " is not a", STATUS_WRONG_KIND},
+    {"Catalog", "entries that depend on it", STATUS_DEPENDED_ON},
+    {"Dependency", NULL, STATUS_DEPENDED_ON},
     {"Binder", "Catalog \"", STATUS_NO_CATALOG},
+    {"Binder", "Schema \"* not found", STATUS_NO_SCHEMA},
     {"Binder", "Referenced column", STATUS_NO_COLUMN},
+    {"Binder", "Referenced update column", STATUS_NO_COLUMN},
     {"Binder", "does not have a column", STATUS_NO_COLUMN},
+    {"Binder", "does not exist on * side of join", STATUS_NO_COLUMN},
+    {"Binder", "Could not find key", STATUS_NO_COLUMN},
     {"Binder", "Referenced table", STATUS_NO_TABLE},
     {"Binder", "No function matches", STATUS_NO_FUNCTION},
+    {"Binder", "does not support the supplied arguments", STATUS_NO_FUNCTION},
+    {"Binder", "Could not choose a best candidate", STATUS_AMBIGUOUS_FUNCTION},
+    {"Binder", "Ambiguous reference to column", STATUS_AMBIGUOUS_COLUMN},
+    {"Binder", "Ambiguous reference to table", STATUS_AMBIGUOUS_TABLE},
+    {"Binder", "Duplicate column name", STATUS_COLUMN_EXISTS},
     {"Binder", "already exists", STATUS_EXISTS},
-    {"Binder", "Cannot compare values of type", STATUS_BAD_TYPE},
+    {"Binder", "Cannot compare values of type", STATUS_NO_FUNCTION},
     {"Binder", "Cannot mix values of type", STATUS_BAD_TYPE},
-    {"Conversion", "Unimplemented type for cast", STATUS_BAD_TYPE},
+    {"Binder", "must appear in the GROUP BY clause", STATUS_GROUPING},
+    {"Binder", "cannot contain aggregates", STATUS_GROUPING},
+    {"Binder", "aggregate function calls cannot", STATUS_GROUPING},
+    {"Binder", "window function", STATUS_WINDOWING},
+    {"Binder", "term out of range", STATUS_BAD_REFERENCE},
+    {"Binder", "columns available but", STATUS_BAD_REFERENCE},
+    {"Binder", "LIMIT/OFFSET cannot be negative", STATUS_BAD_LIMIT},
+    {"Binder", "same number of result columns", STATUS_SYNTAX},
+    {"Binder", "Subquery returns * columns", STATUS_SYNTAX},
+    {"Binder", "values were supplied", STATUS_SYNTAX},
+    {"Binder", "Multiple assignments to same column", STATUS_SYNTAX},
+    {"Binder", "expression without FROM clause", STATUS_SYNTAX},
+    {"Binder", "Can only * base table", STATUS_WRONG_KIND},
+    {"Binder", "not supported", STATUS_UNSUPPORTED},
+    {"Binder", NULL, STATUS_BAD_STATEMENT},
+    {"Conversion", "Unimplemented type for cast", STATUS_NO_CAST},
     {"Conversion", "because the value is out of range", STATUS_INEXACT},
+    {"Conversion", "failed: value is out of range", STATUS_INEXACT},
+    {"Conversion", "time field value out of range: * expected format", STATUS_BAD_DATETIME},
+    {"Conversion", "field value out of range", STATUS_DATETIME_OVERFLOW},
+    {"Conversion", "Date out of range", STATUS_DATETIME_OVERFLOW},
+    {"Conversion", "not in timestamp range", STATUS_DATETIME_OVERFLOW},
+    {"Conversion", "invalid * field format", STATUS_BAD_DATETIME},
+    {"Conversion", "' to INTERVAL", STATUS_BAD_DATETIME},
+    {"Conversion", "specifier * not recognized", STATUS_INVALID},
     {"Conversion", NULL, STATUS_BAD_VALUE},
     {"Out of Range", NULL, STATUS_INEXACT},
     {"Decimal", NULL, STATUS_INEXACT},
@@ -36,6 +82,16 @@ static const struct rule {
     {"Invalid type", NULL, STATUS_BAD_TYPE},
     {"Divide by Zero", NULL, STATUS_DIVISION_BY_ZERO},
     {"Constraint", "NOT NULL", STATUS_NOT_NULL},
+    {"Constraint", "uplicate key", STATUS_NOT_UNIQUE},
+    {"Constraint", "CHECK constraint", STATUS_CHECK_FAILED},
+    {"Invalid Input", "More than one row returned by a subquery", STATUS_CARDINALITY},
+    {"Invalid Input", "missing ): ", STATUS_BAD_REGEX},
+    {"Invalid Input", "missing ]: ", STATUS_BAD_REGEX},
+    {"Invalid Input", "unexpected ): ", STATUS_BAD_REGEX},
+    {"Invalid Input", "repetition operator: ", STATUS_BAD_REGEX},
+    {"Invalid Input", "invalid escape sequence: ", STATUS_BAD_REGEX},
+    {"Invalid Input", "invalid character class range: ", STATUS_BAD_REGEX},
+    {"Not implemented", "Unknown TimeZone", STATUS_INVALID},
     {"Object Size", NULL, STATUS_TOO_LARGE},
     {"Not implemented", NULL, STATUS_UNSUPPORTED},
     {"Missing Extension", NULL, STATUS_UNSUPPORTED},
@@ -82,6 +138,14 @@ static const char *find(struct bytes text, const char *phrase) {
     return memmem(text.data, text.size, phrase, strlen(phrase));
 }
 
+static bool matches(struct bytes text, const char *phrase) {
+    size_t size = strcspn(phrase, "*");
+    const uint8_t *found = memmem(text.data, text.size, phrase, size);
+    if (!found || !phrase[size])
+        return found != NULL;
+    return matches(bytes_of(found, text.size - (size_t)(found - text.data)), phrase + size + 1);
+}
+
 /* All of `text` if the phrase is not in it. */
 static struct bytes before(struct bytes text, const char *phrase) {
     const char *found = find(text, phrase);
@@ -99,14 +163,30 @@ static struct bytes take_kind(struct bytes *text) {
     return kind;
 }
 
+/* DuckDB has the same words for text that is no number and for a number that is too large. */
+static bool overflows_its_type(struct bytes line) {
+    static const char start[] = "Could not convert string ";
+    struct reader r = reader_of(line);
+    if (!bytes_is(read_bytes(&r, strlen(start)), start))
+        return false;
+    bool decimal = read_be(&r, 1) == '"';
+    struct bytes rest = bytes_of(r.at, r.left), quoted = before(rest, decimal ? "\" to " : "' to ");
+    struct numeral numeral;
+    return numeral_parse(bytes_trim(quoted), &numeral) != STATUS_BAD_VALUE &&
+           (decimal || matches(rest, "' to *INT")) && !find(rest, "' to INTERVAL") &&
+           !find(rest, "' to INT128"); /* which may be a UUID */
+}
+
 static enum status classify(struct bytes kind, struct bytes text) {
     bool quotes_values = bytes_is(kind, "Conversion") || bytes_is(kind, "Parser");
     for (size_t i = 0; !quotes_values && i < COUNT_OF(causes); i++)
         if (find(text, causes[i].phrase))
             return causes[i].status;
     struct bytes line = before(text, "\n");
+    if (bytes_is(kind, "Conversion") && overflows_its_type(line))
+        return STATUS_INEXACT;
     for (size_t i = 0; i < COUNT_OF(rules); i++)
-        if (bytes_is(kind, rules[i].kind) && (!rules[i].phrase || find(line, rules[i].phrase)))
+        if (bytes_is(kind, rules[i].kind) && (!rules[i].phrase || matches(line, rules[i].phrase)))
             return rules[i].status;
     return STATUS_INVALID;
 }

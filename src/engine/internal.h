@@ -64,6 +64,11 @@ void failure_translate(struct engine_connection *connection, const char *message
 const char *failure_remember(struct engine_connection *connection, const struct error *err);
 void failure_forget(struct engine_connection *connection);
 
+/* ---- locate.c ---- */
+
+/* For error.position: where in `sql` DuckDB's message (may be NULL) points. */
+unsigned failure_locate(const char *message, const char *sql);
+
 /* ---- types.c ---- */
 
 /* Takes `logical`. Children come from `arena`. */

@@ -272,6 +272,11 @@ enum status engine_prepare(struct engine_connection *connection, const char *sql
     struct arena arena = {0};
     struct steps steps = steps_parse(connection, sql);
     enum status status = prepare(statement, sql, steps, err);
+    if (status)
+        err->position =
+            failure_locate(statement->handle ? duckdb_prepare_error(statement->handle)
+                                             : duckdb_extract_statements_error(steps.handle),
+                           sql);
     if (!status)
         status = describe_parameters(statement, &arena, err);
     if (!status)

@@ -52,7 +52,7 @@ static enum status admit(const struct call *call, struct error *err) {
     const struct command *command = call->command;
     size_t given = call->parameters ? call->parameters->schema->count : 0;
     if (given < command->parameter_count)
-        return error_set(err, STATUS_INVALID, "there is no value for parameter $%zu",
+        return error_set(err, STATUS_NO_PARAMETER, "there is no value for parameter $%zu",
                          command->parameter_count);
     if (handlers[command->kind].writes && call->session->transaction.read_only)
         return error_set(err, STATUS_FORBIDDEN, "cannot execute %s in a read-only transaction",
@@ -69,12 +69,18 @@ enum status session_execute(struct session *session, struct statement *statement
                             struct batch *parameters, struct result **out, struct error *err) {
     metric_add(&statements, 1);
     struct call call = {session, statement, &statement->command, parameters};
+    struct batch *renumbered = NULL;
+    if (statement->numbering.count > 0 &&
+        numbering_values(statement->numbering, parameters, &renumbered, err))
+        return error_status(err);
+    call.parameters = renumbered ? renumbered : parameters;
     enum status status = admit(&call, err);
     if (status == STATUS_OK)
         status = result_create(statement, &call.result, err);
     if (status == STATUS_OK)
         status = handlers[call.command->kind].run(&call, err);
     lake_release(call.route.lake);
+    batch_release(renumbered);
     if (status == STATUS_OK)
         *out = call.result;
     else

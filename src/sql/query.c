@@ -1,10 +1,12 @@
 /* Statements that DuckDB runs. */
 #include <stdio.h>
 
+#include "engine/aliases.h"
 #include "sql/pg/hooks.h"
 #include "sql/pg/layer.h"
 #include "sql/pg/rewrite.h"
 #include "sql/pg/rewrite_session.h"
+#include "sql/position.h"
 #include "sql/session_state.h"
 #include "sql/sides.h"
 
@@ -18,9 +20,20 @@ static bool is_worth_casting(const struct type *type) {
     return type->id != TYPE_VARCHAR && element != TYPE_NULL && element != TYPE_DECIMAL;
 }
 
+static void write_type(struct buffer *out, const struct type *type) {
+    if (type->id == TYPE_LIST) {
+        write_type(out, &type->children[0].type);
+        buffer_add_string(out, "[]");
+    } else if (type->alias) {
+        buffer_add_string(out, engine_alias_name(type->alias));
+    } else {
+        type_write_sql(out, type);
+    }
+}
+
 static void write_cast(struct buffer *out, const char *value, const struct type *type) {
     buffer_printf(out, "CAST(%s AS ", value);
-    type_write_sql(out, type);
+    write_type(out, type);
     buffer_add_byte(out, ')');
 }
 
@@ -67,9 +80,8 @@ void query_write_typed(struct buffer *out, struct statement *statement, struct b
     query_rewrite(out, sql, write_declared, statement);
 }
 
-/* The engine must have been claimed. Frees `sql`. */
-static enum status prepare_text(struct statement *statement, struct buffer *sql,
-                                struct engine_statement **out, struct error *err) {
+enum status query_prepare_text(struct statement *statement, struct buffer *sql,
+                               struct engine_statement **out, struct error *err) {
     struct session *session = statement->session;
     bool changed;
     enum status status = pg_translate(session, sql, &changed, err);
@@ -82,6 +94,8 @@ static enum status prepare_text(struct statement *statement, struct buffer *sql,
         status = sql->failed ? error_no_memory(err) : session_begin_reading(session, &reading, err);
     if (status == STATUS_OK)
         status = pg_prepare(session, text, out, err);
+    if (status != STATUS_OK)
+        position_restore(err, buffer_bytes(sql), statement->command.text);
     if (status != STATUS_OK && changed)
         pg_rewrite_restore_names(err);
     reading_end(reading);
@@ -104,7 +118,7 @@ enum status query_prepare(struct statement *statement, struct bytes sql, struct 
     struct buffer typed = {0};
     write_parameters(&typed, sql, write_declared, statement);
     struct engine_statement *prepared = NULL;
-    status = prepare_text(statement, &typed, &prepared, err);
+    status = query_prepare_text(statement, &typed, &prepared, err);
     if (status != STATUS_OK)
         return status;
     engine_statement_destroy(statement->prepared);
@@ -137,7 +151,7 @@ static enum status describe_with(struct statement *statement, const char *for_te
     write_parameters(&sql, statement->command.text, write_stand_in,
                      &(struct stand_ins){statement->parameters, for_text});
     struct engine_statement *trial = NULL;
-    enum status status = prepare_text(statement, &sql, &trial, err);
+    enum status status = query_prepare_text(statement, &sql, &trial, err);
     if (status == STATUS_OK && engine_statement_columns(trial))
         statement->columns = schema_retain(engine_statement_columns(trial));
     engine_statement_destroy(trial);

@@ -178,3 +178,7 @@ const char *result_notice(const struct result *result) {
     return result->notice.size > 0 && !result->notice.failed ? (const char *)result->notice.data
                                                              : NULL;
 }
+
+enum status result_notice_cause(const struct result *result) {
+    return result->notice_cause;
+}

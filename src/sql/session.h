@@ -115,5 +115,7 @@ const char *result_command(const struct result *result);
 const char *result_subject(const struct result *result);
 /* Something that the user should be told, or NULL. Borrowed. */
 const char *result_notice(const struct result *result);
+/* What went amiss without failing the statement, if the notice tells of that; else STATUS_OK. */
+enum status result_notice_cause(const struct result *result);
 /* Accepts NULL. */
 void result_destroy(struct result *result);

@@ -6,6 +6,7 @@
 #include "sql/aliases.h"
 #include "sql/command.h"
 #include "sql/defaults.h"
+#include "sql/numbering.h"
 #include "sql/service_state.h"
 #include "sql/session.h"
 #include "sql/variables.h"
@@ -58,6 +59,9 @@ struct statement {
     bool inferred;
     struct schema *parameters; /* `declared`, and then what could be inferred */
     struct schema *columns;    /* once described */
+
+    struct numbering numbering;
+    struct schema *callers_parameters; /* `parameters` in the caller's order, if that differs */
 };
 
 /* Where a command's target lives. */
@@ -82,6 +86,7 @@ struct result {
     struct schema *columns;
     uint64_t rows;
     struct buffer notice;
+    enum status notice_cause;
 
     /* Rows come from the first of these that is set, and then `failure` is reported. */
     struct batch *batch;
@@ -152,6 +157,9 @@ void transaction_roll_back(struct session *session);
 /* Has DuckDB prepare `sql`, the command's text or body, unless it already has. */
 MUST_CHECK enum status query_prepare(struct statement *statement, struct bytes sql,
                                      struct error *err);
+/* Prepares some form of the statement, after session_claim_engine. Frees `sql`. */
+MUST_CHECK enum status query_prepare_text(struct statement *statement, struct buffer *sql,
+                                          struct engine_statement **out, struct error *err);
 /* After query_prepare: sets statement->columns, if the statement answers with rows. */
 MUST_CHECK enum status query_describe(struct statement *statement, struct error *err);
 /* Leaves rows in call->result, or only their count. */

@@ -5,6 +5,7 @@
 #include "sql/change_plan.h"
 #include "sql/constants.h"
 #include "sql/databases.h"
+#include "sql/inference.h"
 #include "sql/light.h"
 #include "sql/session_state.h"
 
@@ -21,6 +22,7 @@ void statement_release(struct statement *statement) {
     schema_release(statement->declared);
     schema_release(statement->parameters);
     schema_release(statement->columns);
+    schema_release(statement->callers_parameters);
     arena_free(&statement->arena);
     free(statement);
 }
@@ -63,6 +65,23 @@ enum status statement_check_transaction(const struct statement *statement, struc
         "current transaction is aborted, commands ignored until end of transaction block");
 }
 
+/* `text` is the statement's own copy. */
+static enum status declare_parameters(struct statement *statement, struct bytes text,
+                                      const struct schema *declared, struct error *err) {
+    size_t count = MAX(statement->command.parameter_count, declared ? declared->count : 0);
+    if (merge_types(count, declared, NULL, 0, &statement->declared, err) ||
+        numbering_close_gaps((uint8_t *)text.data, text.size, &statement->command.parameter_count,
+                             &statement->arena, &statement->numbering, err))
+        return error_status(err);
+    if (statement->numbering.count == 0)
+        return STATUS_OK;
+    struct schema *callers = statement->declared;
+    if (numbering_to_inner(statement->numbering, callers, &statement->declared, err))
+        return error_status(err);
+    schema_release(callers);
+    return STATUS_OK;
+}
+
 enum status session_prepare(struct session *session, struct bytes sql,
                             const struct schema *declared, struct statement **out,
                             struct error *err) {
@@ -84,8 +103,7 @@ enum status session_prepare(struct session *session, struct bytes sql,
     if (status == STATUS_OK)
         status = statement_check_transaction(statement, err);
     if (status == STATUS_OK)
-        status = merge_types(MAX(command->parameter_count, declared ? declared->count : 0),
-                             declared, NULL, 0, &statement->declared, err);
+        status = declare_parameters(statement, text, declared, err);
     if (status == STATUS_OK) {
         statement->parameters = schema_retain(statement->declared);
         if (command->kind == COMMAND_QUERY)
@@ -109,7 +127,14 @@ static enum status infer_from_engine(struct statement *statement, struct bytes s
     if (status != STATUS_OK)
         return status;
     const struct schema *inferred = engine_statement_parameters(statement->prepared);
-    return statement_infer(statement, inferred->fields, inferred->count, err);
+    status = statement_infer(statement, inferred->fields, inferred->count, err);
+    return status == STATUS_OK ? inference_complete(statement, sql, err) : status;
+}
+
+static enum status infer_for_stream(struct statement *statement, const struct route *route,
+                                    struct error *err) {
+    enum status status = inference_from_targets(statement, route, err);
+    return status == STATUS_OK ? insert_describe(statement, route, err) : status;
 }
 
 static enum status infer_for_write(struct statement *statement, struct error *err) {
@@ -121,7 +146,7 @@ static enum status infer_for_write(struct statement *statement, struct error *er
     if (status == STATUS_OK && !route_is_stream(&route))
         status = infer_from_engine(statement, command->text, err);
     else if (status == STATUS_OK && command->kind == COMMAND_INSERT)
-        status = insert_describe(statement, &route, err);
+        status = infer_for_stream(statement, &route, err);
     else if (status == STATUS_OK && !command->defines)
         status = change_describe(statement, &route, err);
     lake_release(route.lake);
@@ -146,8 +171,7 @@ static size_t quantified_parameter(struct bytes sql) {
     return alone ? token_parameter(inner) : 0;
 }
 
-/* DuckDB infers nothing for x = ANY($1), and the lists that drivers leave undeclared are of text.
- */
+/* In x = ANY($1), a list whose elements' type has stayed open is of text. */
 static enum status infer_lists(struct statement *statement, struct error *err) {
     static const struct field text = {"element", {TYPE_VARCHAR}};
     size_t count = statement->command.parameter_count;
@@ -185,9 +209,13 @@ enum status statement_describe(struct statement *statement, struct schema **para
     statement->inferred = status == STATUS_OK;
     if (status == STATUS_OK && columns && !statement->columns)
         status = describe_columns(statement, err);
+    if (status == STATUS_OK && statement->numbering.count > 0 && !statement->callers_parameters)
+        status = numbering_to_outer(statement->numbering, statement->parameters,
+                                    &statement->callers_parameters, err);
     if (status != STATUS_OK)
         return status;
-    *parameters = statement->parameters;
+    *parameters =
+        statement->callers_parameters ? statement->callers_parameters : statement->parameters;
     if (columns)
         *columns = statement->columns;
     return STATUS_OK;

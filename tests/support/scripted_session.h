@@ -270,6 +270,16 @@ const char *result_subject(const struct result *result) {
     return "s";
 }
 
+enum status result_finish(struct result *result, struct error *err) {
+    (void)result, (void)err;
+    return STATUS_OK;
+}
+
+enum status result_notice_cause(const struct result *result) {
+    (void)result;
+    return STATUS_OK;
+}
+
 const char *result_notice(const struct result *result) {
     (void)result;
     return NULL;

@@ -5,6 +5,7 @@
 #include "base/metrics.h"
 #include "protocols/pgwire/backend_internal.h"
 #include "protocols/pgwire/sniff.h"
+#include "sql/position.h"
 
 METRIC(errors, METRIC_COUNTER, "weir_pgwire_errors_total", "Errors sent to PostgreSQL clients.");
 
@@ -51,10 +52,16 @@ struct backend *backend_create(const struct backend_config *config, struct compl
     return b;
 }
 
-static void drop_portals(struct backend *b) {
+static void drop_running(struct backend *b) {
     copy_reader_destroy(b->copy);
     b->copy = NULL;
+    if (b->running)
+        registry_remove(&b->portals, b->running->entry.name);
     b->running = b->describing = NULL;
+}
+
+static void drop_portals(struct backend *b) {
+    drop_running(b);
     registry_clear(&b->portals, NULL);
 }
 
@@ -140,10 +147,22 @@ enum status backend_check_cancel(const struct backend *b, struct error *err) {
     return error_set(err, STATUS_CANCELLED, "canceling statement due to user request");
 }
 
+enum status backend_locate(struct backend *b, struct bytes query, struct bytes statement,
+                           struct error *err) {
+    position_guess(err, statement);
+    if (err->position == 0)
+        return error_status(err);
+    size_t before = MIN((size_t)(statement.data - query.data) + err->position - 1, query.size);
+    b->position = 1;
+    for (size_t i = 0; i < before; i++)
+        b->position += (query.data[i] & 0xC0) != 0x80; /* continues no character */
+    return error_status(err);
+}
+
 static void hang_up(struct backend *b, const char *sqlstate, const char *text) {
     /* What is held back may speak of writes that will now be rolled back. */
     b->out.size = b->released;
-    message_error(&b->out, "FATAL", sqlstate, text);
+    message_fatal(&b->out, sqlstate, text);
     metric_add(&errors, 1);
     backend_release(b);
     b->phase = PHASE_CLOSED;
@@ -171,10 +190,15 @@ static void fail(struct backend *b, const struct error *err) {
         say_goodbye(b);
         return;
     }
-    message_error(&b->out, "ERROR", sqlstate, err->message);
+    message_error(&b->out, sqlstate, err->message, b->position);
+    b->position = 0;
     metric_add(&errors, 1);
     backend_release(b);
-    drop_portals(b);
+    /* ROLLBACK TO SAVEPOINT may yet bring a transaction's other portals back into use. */
+    if (session_transaction(b->session) == TRANSACTION_NONE)
+        drop_portals(b);
+    else
+        drop_running(b);
     session_fail(b->session);
     b->phase = PHASE_MESSAGES;
     b->skipping = true;

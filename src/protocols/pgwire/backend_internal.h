@@ -64,6 +64,7 @@ struct backend {
     bool skipping;        /* an extended query failed: ignore everything until Sync */
     size_t unread;        /* the rest of a message that is streamed (CopyData) or thrown away */
     const char *sqlstate; /* for the error on its way up, if its status is too coarse */
+    size_t position;      /* of that error, for message_error */
 
     struct buffer script;   /* a simple query's text */
     struct bytes statement; /* the next one in it; empty if there is none */
@@ -87,6 +88,9 @@ struct backend {
 MUST_CHECK enum status backend_check_message(const struct reader *r, const char *name,
                                              struct error *err);
 MUST_CHECK enum status backend_check_cancel(const struct backend *b, struct error *err);
+/* Notes where in `query` the failure of one of its statements is. Returns the error's status. */
+enum status backend_locate(struct backend *b, struct bytes query, struct bytes statement,
+                           struct error *err);
 void backend_release(struct backend *b);
 void backend_ready(struct backend *b);
 /* Waits for whatever the last statement left pending and, if `last`, commits and ends the request.
@@ -105,8 +109,7 @@ void startup_report_parameters(struct backend *b);
 MUST_CHECK enum status simple_begin(struct backend *b, struct reader *r, struct error *err);
 MUST_CHECK enum status simple_run_next(struct backend *b, struct error *err);
 /* The text of a Query or Parse must be UTF-8. */
-MUST_CHECK enum status simple_check_encoding(struct backend *b, struct bytes sql,
-                                             struct error *err);
+MUST_CHECK enum status simple_check_encoding(struct bytes sql, struct error *err);
 
 /* ---- extended.c: each takes a message's body. ---- */
 

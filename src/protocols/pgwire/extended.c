@@ -29,7 +29,8 @@ static enum status find_prepared(struct backend *b, const char *name, struct pre
                                  struct error *err) {
     struct registry_entry *entry = registry_find(&b->statements, name);
     if (!entry)
-        return backend_refuse(b, err, "26000", "prepared statement \"%s\" does not exist", name);
+        return error_set(err, STATUS_NO_STATEMENT, "prepared statement \"%s\" does not exist",
+                         name);
     *out = CONTAINER_OF(entry, struct prepared, entry);
     return STATUS_OK;
 }
@@ -37,11 +38,12 @@ static enum status find_prepared(struct backend *b, const char *name, struct pre
 static enum status find_portal(struct backend *b, const char *name, struct portal **out,
                                struct error *err) {
     struct registry_entry *entry = registry_find(&b->portals, name);
-    if (!entry && session_transaction(b->session) == TRANSACTION_FAILED)
+    bool may_end_it = entry && CONTAINER_OF(entry, struct portal, entry)->state == PORTAL_BOUND;
+    if (!may_end_it && session_transaction(b->session) == TRANSACTION_FAILED)
         return error_set(err, STATUS_ABORTED,
                          "the transaction has failed: statements are ignored until it ends");
     if (!entry)
-        return backend_refuse(b, err, "34000", "portal \"%s\" does not exist", name);
+        return error_set(err, STATUS_NO_CURSOR, "portal \"%s\" does not exist", name);
     *out = CONTAINER_OF(entry, struct portal, entry);
     return STATUS_OK;
 }
@@ -63,11 +65,11 @@ static size_t parameter_count(const struct prepared *prepared, const struct sche
 
 static enum status prepare(struct backend *b, struct bytes sql, struct prepared *prepared,
                            struct error *err) {
-    struct bytes first = bytes_of("", 0), second;
-    if (simple_check_encoding(b, sql, err))
+    struct bytes query = sql, first, second;
+    if (simple_check_encoding(sql, err))
         return error_status(err);
     if (!sql_next_statement(&sql, &first))
-        first = bytes_of("", 0);
+        first = bytes_of(query.data, 0);
     else if (sql_next_statement(&sql, &second))
         return error_set(err, STATUS_SYNTAX,
                          "cannot insert multiple commands into a prepared statement");
@@ -78,7 +80,7 @@ static enum status prepare(struct backend *b, struct bytes sql, struct prepared 
     prepared->duplicate_sqlstate = sniff_duplicate_sqlstate(first);
     enum status status = session_prepare(b->session, first, declared, &prepared->statement, err);
     schema_release(declared);
-    return status;
+    return status ? backend_locate(b, query, first, err) : STATUS_OK;
 }
 
 enum status extended_parse(struct backend *b, struct reader *r, struct error *err) {
@@ -92,7 +94,8 @@ enum status extended_parse(struct backend *b, struct reader *r, struct error *er
     if (!*name)
         registry_remove(&b->statements, name);
     else if (registry_find(&b->statements, name))
-        return backend_refuse(b, err, "42P05", "prepared statement \"%s\" already exists", name);
+        return error_set(err, STATUS_STATEMENT_EXISTS, "prepared statement \"%s\" already exists",
+                         name);
 
     struct prepared *prepared = calloc(1, sizeof *prepared + count * sizeof(uint32_t));
     if (!prepared)
@@ -214,10 +217,11 @@ enum status extended_bind(struct backend *b, struct reader *r, struct error *err
     if (!*bind.portal)
         registry_remove(&b->portals, bind.portal);
     else if (registry_find(&b->portals, bind.portal))
-        return backend_refuse(b, err, "42P03", "portal \"%s\" already exists", bind.portal);
-    /* An error drops every portal, this half-made one included. */
-    if (portal_create(b, bind.portal, prepared->statement, size, &portal, err) ||
-        decode_parameters(b, prepared, &bind, &portal->parameters, err))
+        return error_set(err, STATUS_CURSOR_EXISTS, "portal \"%s\" already exists", bind.portal);
+    if (portal_create(b, bind.portal, prepared->statement, size, &portal, err))
+        return error_status(err);
+    b->running = portal; /* so that an error drops it */
+    if (decode_parameters(b, prepared, &bind, &portal->parameters, err))
         return error_status(err);
     portal->duplicate_sqlstate = prepared->duplicate_sqlstate;
     portal->format_count = bind.result_formats.count;
@@ -225,6 +229,7 @@ enum status extended_bind(struct backend *b, struct reader *r, struct error *err
         return error_no_memory(err);
     for (size_t i = 0; i < portal->format_count; i++)
         portal->binary[i] = is_binary(bind.result_formats, i);
+    b->running = NULL;
     message_empty(&b->out, SERVER_BIND_COMPLETE);
     return STATUS_OK;
 }

@@ -9,7 +9,7 @@ void message_empty(struct buffer *out, enum server_message type) {
 }
 
 static void add_report(struct buffer *out, enum server_message type, const char *severity,
-                       const char *sqlstate, const char *text) {
+                       const char *sqlstate, const char *text, size_t position) {
     /* 'V' is the severity again, guaranteed not to be translated. */
     const char codes[] = {'S', 'V', 'C', 'M'}, *fields[] = {severity, severity, sqlstate, text};
     size_t start = message_begin(out, type);
@@ -17,17 +17,23 @@ static void add_report(struct buffer *out, enum server_message type, const char 
         buffer_add_byte(out, (uint8_t)codes[i]);
         message_add_string(out, fields[i]);
     }
+    if (position > 0)
+        buffer_printf(out, "P%zu%c", position, 0);
     buffer_add_byte(out, 0);
     message_end(out, start);
 }
 
-void message_error(struct buffer *out, const char *severity, const char *sqlstate,
-                   const char *text) {
-    add_report(out, SERVER_ERROR, severity, sqlstate, text);
+void message_error(struct buffer *out, const char *sqlstate, const char *text, size_t position) {
+    add_report(out, SERVER_ERROR, "ERROR", sqlstate, text, position);
 }
 
-void message_notice(struct buffer *out, const char *text) {
-    add_report(out, SERVER_NOTICE, "NOTICE", sqlstate_of(STATUS_OK), text);
+void message_fatal(struct buffer *out, const char *sqlstate, const char *text) {
+    add_report(out, SERVER_ERROR, "FATAL", sqlstate, text, 0);
+}
+
+void message_notice(struct buffer *out, enum status cause, const char *text) {
+    bool as_asked = cause == STATUS_OK || status_family(cause) == STATUS_EXISTS;
+    add_report(out, SERVER_NOTICE, as_asked ? "NOTICE" : "WARNING", sqlstate_of(cause), text, 0);
 }
 
 void message_row_description(struct buffer *out, const struct schema *columns, const bool *binary) {

@@ -46,10 +46,11 @@ static inline void message_add_string(struct buffer *out, const char *string) {
 }
 
 void message_empty(struct buffer *out, enum server_message type);
-/* `severity` is "ERROR" or "FATAL". */
-void message_error(struct buffer *out, const char *severity, const char *sqlstate,
-                   const char *text);
-void message_notice(struct buffer *out, const char *text);
+/* `position` counts the query's characters from 1, and is 0 if unknown. */
+void message_error(struct buffer *out, const char *sqlstate, const char *text, size_t position);
+void message_fatal(struct buffer *out, const char *sqlstate, const char *text);
+/* A NOTICE if the cause is none, or what IF NOT EXISTS excuses; else a WARNING. */
+void message_notice(struct buffer *out, enum status cause, const char *text);
 /* `binary` has a flag for each column, or is NULL for text. */
 void message_row_description(struct buffer *out, const struct schema *columns, const bool *binary);
 void message_copy_response(struct buffer *out, enum server_message type, size_t columns,

@@ -284,7 +284,7 @@ enum status pgwire_start(const struct pgwire_config *config, struct pgwire **out
         .max_message_size =
             config->max_message_size ? config->max_message_size : DEFAULT_MAX_MESSAGE_SIZE,
     };
-    message_error(&server->refusal, "FATAL", "53300", "the server has too many connections");
+    message_fatal(&server->refusal, "53300", "the server has too many connections");
     struct net_listener_config listener = {.address = config->address,
                                            .port = config->port,
                                            .handler = &HANDLER,

@@ -86,8 +86,8 @@ static enum status deallocate(struct backend *b, const struct portal *portal, st
     if (strcmp(command, "DEALLOCATE") == 0) {
         const char *name = result_subject(portal->result);
         if (!*name || !registry_remove(&b->statements, name))
-            return backend_refuse(b, err, "26000", "prepared statement \"%s\" does not exist",
-                                  name);
+            return error_set(err, STATUS_NO_STATEMENT, "prepared statement \"%s\" does not exist",
+                             name);
     }
     bool discards = strcmp(command, "DISCARD ALL") == 0;
     if (discards || strcmp(command, "DEALLOCATE ALL") == 0)
@@ -107,7 +107,9 @@ static void retire(struct backend *b, struct portal *portal) {
     bool empty = result_kind(portal->result) == RESULT_EMPTY;
     const char *command = empty ? "" : result_command(portal->result);
     b->running = NULL;
-    if (strcmp(command, "COMMIT") == 0 || strcmp(command, "ROLLBACK") == 0) {
+    bool rolled_back =
+        strcmp(command, "ROLLBACK") == 0 && session_transaction(b->session) == TRANSACTION_NONE;
+    if (rolled_back || strcmp(command, "COMMIT") == 0) {
         registry_clear(&b->portals, NULL);
     } else if (b->owes_ready) {
         registry_remove(&b->portals, "");
@@ -120,7 +122,7 @@ static void retire(struct backend *b, struct portal *portal) {
 static enum status complete(struct backend *b, struct portal *portal, struct error *err) {
     const struct result *result = portal->result;
     if (result_notice(result))
-        message_notice(&b->out, result_notice(result));
+        message_notice(&b->out, result_notice_cause(result), result_notice(result));
     if (result_kind(result) == RESULT_COMMAND && deallocate(b, portal, err))
         return error_status(err);
     if (result_kind(result) == RESULT_EMPTY) {
@@ -190,7 +192,7 @@ static void warn_of_nanoseconds(struct backend *b, struct portal *portal) {
                   "column \"%s\" is cut to microseconds, which is all that PostgreSQL's types "
                   "hold; cast it to VARCHAR for every digit",
                   column->name);
-    message_notice(&b->out, buffer_string(&text));
+    message_notice(&b->out, STATUS_OK, buffer_string(&text));
     buffer_free(&text);
     portal->warned_of_nanoseconds = true;
 }
@@ -300,6 +302,8 @@ enum status portal_copy_done(struct backend *b, struct error *err) {
         return error_status(err);
     copy_reader_destroy(b->copy);
     b->copy = NULL;
+    if (result_finish(b->running->result, err))
+        return error_status(err);
     return complete(b, b->running, err);
 }
 
@@ -321,17 +325,18 @@ static enum status execute(struct backend *b, struct portal *portal, struct erro
 
 enum status portal_run(struct backend *b, struct portal *portal, uint64_t row_limit, bool describe,
                        struct error *err) {
+    b->running = portal;
     if ((portal->state == PORTAL_BOUND && execute(b, portal, err)) ||
         (describe && portal_describe(b, portal, portal->columns, err)))
         return error_status(err);
     if (portal->state == PORTAL_DONE) {
         if (!portal->columns)
-            return backend_refuse(b, err, "55000", "portal \"%s\" has already run",
-                                  portal->entry.name);
+            return error_set(err, STATUS_WRONG_STATE, "portal \"%s\" has already run",
+                             portal->entry.name);
         add_tag(b, "SELECT", 0);
+        b->running = NULL;
         return STATUS_OK;
     }
-    b->running = portal;
     portal->rows_sent = 0;
     portal->row_limit = row_limit ? row_limit : UINT64_MAX;
     switch (result_kind(portal->result)) {

@@ -3,12 +3,12 @@
 #include "protocols/pgwire/backend_internal.h"
 #include "protocols/pgwire/sniff.h"
 
-enum status simple_check_encoding(struct backend *b, struct bytes sql, struct error *err) {
+enum status simple_check_encoding(struct bytes sql, struct error *err) {
     size_t valid = utf8_valid_prefix(sql);
     if (valid == sql.size)
         return STATUS_OK;
-    return backend_refuse(b, err, "22021", "invalid byte sequence for encoding \"UTF8\": 0x%02x",
-                          sql.data[valid]);
+    return error_set(err, STATUS_BAD_ENCODING,
+                     "invalid byte sequence for encoding \"UTF8\": 0x%02x", sql.data[valid]);
 }
 
 /* Looking ahead tells whether the current statement is the last, with which the script commits. */
@@ -19,7 +19,7 @@ static void look_ahead(struct backend *b) {
 
 enum status simple_begin(struct backend *b, struct reader *r, struct error *err) {
     struct bytes sql = bytes_of_string(read_string(r));
-    if (backend_check_message(r, "Query", err) || simple_check_encoding(b, sql, err))
+    if (backend_check_message(r, "Query", err) || simple_check_encoding(sql, err))
         return error_status(err);
     buffer_add_bytes(&b->script, sql);
     if (buffer_check(&b->script, err))
@@ -42,11 +42,14 @@ enum status simple_run_next(struct backend *b, struct error *err) {
     look_ahead(b);
     registry_remove(&b->portals, "");
     if (session_prepare(b->session, sql, NULL, &statement, err))
-        return error_status(err);
+        return backend_locate(b, buffer_bytes(&b->script), sql, err);
     enum status status = portal_create(b, "", statement, 0, &portal, err);
     statement_release(statement);
     if (status)
         return status;
     portal->duplicate_sqlstate = sniff_duplicate_sqlstate(sql);
-    return portal_run(b, portal, 0, true, err);
+    if (portal_run(b, portal, 0, true, err) == STATUS_OK)
+        return STATUS_OK;
+    err->position = 0; /* it may be in a statement that was made of this one's parts */
+    return backend_locate(b, buffer_bytes(&b->script), sql, err);
 }
