@@ -4,13 +4,16 @@
 #include <stdlib.h>
 
 #include "base/fs_ops.h"
+#include "base/thread.h"
 
 static enum status report(int code, const char *doing, const char *path, struct error *err) {
+    thread_will_block();
     return code == 0 ? STATUS_OK : error_errno(err, code, "%s %s", doing, path);
 }
 
 enum status file_open(struct fs *fs, const char *path, unsigned flags, struct file **out,
                       struct error *err) {
+    thread_will_block();
     struct file *file = NULL;
     char *name = strdup(path);
     int code = name ? fs->ops->open(fs, path, flags, &file) : ENOMEM;

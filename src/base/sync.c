@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/pool.h"
+#include "base/thread.h"
 
 void condition_init(pthread_cond_t *condition) {
     pthread_condattr_t attributes;
@@ -37,6 +38,7 @@ struct completion latch_start(struct latch *latch) {
 }
 
 enum status latch_wait(struct latch *latch, struct error *err) {
+    thread_will_block();
     pool_release_last();
     pthread_mutex_lock(&latch->mutex);
     while (!latch->open)

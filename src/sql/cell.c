@@ -51,6 +51,54 @@ struct cell cell_parse(struct parser *p, const struct type *target) {
     return cell;
 }
 
+/* As drivers and ORMs spell them. */
+static const struct {
+    const char *words;
+    enum type_id id;
+} CASTS[] = {
+    {"BIGINT", TYPE_INT64},
+    {"BOOLEAN", TYPE_BOOLEAN},
+    {"DATE", TYPE_DATE},
+    {"DOUBLE PRECISION", TYPE_DOUBLE},
+    {"FLOAT8", TYPE_DOUBLE},
+    {"INT", TYPE_INT32},
+    {"INT4", TYPE_INT32},
+    {"INT8", TYPE_INT64},
+    {"INTEGER", TYPE_INT32},
+    {"SMALLINT", TYPE_INT16},
+    {"TEXT", TYPE_VARCHAR},
+    {"TIMESTAMP WITH TIME ZONE", TYPE_TIMESTAMPTZ},
+    {"TIMESTAMP WITHOUT TIME ZONE", TYPE_TIMESTAMP},
+    {"TIMESTAMP", TYPE_TIMESTAMP},
+    {"TIMESTAMPTZ", TYPE_TIMESTAMPTZ},
+    {"UUID", TYPE_UUID},
+    {"VARCHAR", TYPE_VARCHAR},
+};
+
+/* An open parameter takes its column's type. */
+static bool is_unchanged_by_cast(enum type_id declared, enum type_id target) {
+    bool widens = declared >= TYPE_INT8 && declared <= target && target <= TYPE_INT64;
+    return declared == TYPE_NULL || declared == target || widens;
+}
+
+void cell_drop_idle_cast(struct cell *cell, const struct schema *declared,
+                         const struct type *target) {
+    if (cell->kind != CELL_EXPRESSION || cell->token.kind != TOKEN_PARAMETER ||
+        !is_unchanged_by_cast(declared->fields[token_parameter(cell->token) - 1].type.id,
+                              target->id))
+        return;
+    struct error unused;
+    struct parser p = parser_of(cell->text, NULL, &unused);
+    if (parser_take(&p).kind != TOKEN_PARAMETER || !parser_accept(&p, "::"))
+        return;
+    for (size_t i = 0; i < COUNT_OF(CASTS); i++) {
+        struct parser ahead = p;
+        if (CASTS[i].id == target->id && parser_accept(&ahead, CASTS[i].words) &&
+            ahead.token.kind == TOKEN_END)
+            cell->kind = CELL_PARAMETER;
+    }
+}
+
 enum status cell_add_literal(const struct cell *cell, struct builder *out, struct buffer *scratch,
                              struct error *err) {
     scratch->size = 0;

@@ -23,6 +23,10 @@ struct cell {
 
 /* Takes a value for a column of type `target`, up to a comma, a closing bracket or the end. */
 struct cell cell_parse(struct parser *p, const struct type *target);
+/* Makes $1::BIGINT, which is how ORMs write every value, a plain parameter if the cast is to the
+ * column's own type and can change no value of the parameter's declared one. */
+void cell_drop_idle_cast(struct cell *cell, const struct schema *declared,
+                         const struct type *target);
 
 /* For CELL_LITERAL; see text_parse. */
 MUST_CHECK enum status cell_add_literal(const struct cell *cell, struct builder *out,

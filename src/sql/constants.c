@@ -64,9 +64,9 @@ static bool passes_through(const struct type *type) {
     }
 }
 
-/* In a column's name. DuckDB puts quotes round some types. */
+/* In a column's name. DuckDB puts quotes round some types, and text is described by a stand-in. */
 static bool is_spelled_plainly(enum type_id id) {
-    return id <= TYPE_INT64 || id == TYPE_VARCHAR;
+    return id <= TYPE_INT64;
 }
 
 static bool take_value(struct parser *p, const struct schema *declared, struct item *item) {

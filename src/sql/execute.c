@@ -1,5 +1,6 @@
 /* Routes each statement to whatever carries it out. */
 #include "base/metrics.h"
+#include "base/thread.h"
 #include "sql/constants.h"
 #include "sql/correction.h"
 #include "sql/databases.h"
@@ -67,7 +68,8 @@ static enum status admit(const struct call *call, struct error *err) {
 
 enum status session_execute(struct session *session, struct statement *statement,
                             struct batch *parameters, struct result **out, struct error *err) {
-    metric_add(&statements, 1);
+    /* A loop counts it afterwards, since it may leave it to a worker. */
+    metric_add(&statements, thread_may_block());
     struct call call = {session, statement, &statement->command, parameters};
     struct batch *renumbered = NULL;
     if (statement->numbering.count > 0 &&
@@ -79,6 +81,7 @@ enum status session_execute(struct session *session, struct statement *statement
         status = result_create(statement, &call.result, err);
     if (status == STATUS_OK)
         status = handlers[call.command->kind].run(&call, err);
+    metric_add(&statements, !thread_may_block() && !thread_declined(status));
     lake_release(call.route.lake);
     batch_release(renumbered);
     if (status == STATUS_OK)

@@ -66,6 +66,7 @@ static void write_renumbered(void *context, struct buffer *out, size_t number) {
 
 /* Leaves only NULLs, literals, parameters and expressions, the last added to the SELECT. */
 static void add_cell(struct values *v, struct cell cell, const struct field *column) {
+    cell_drop_idle_cast(&cell, v->statement->declared, &column->type);
     if (cell.kind == CELL_DEFAULT && !column->default_sql)
         cell.kind = CELL_NULL;
     if (cell.kind == CELL_DEFAULT || cell.kind == CELL_BLOB_LITERAL ||
