@@ -5,6 +5,8 @@
 
 enum {
     PG_CATALOG_OID = 11,
+    PG_RECORD_TYPE = 2249,
+    PG_ANY_TYPE = 2276,
     PG_INFORMATION_OID = 13207,
     PG_FIRST_USER_OID = 16384,
 };

@@ -76,18 +76,34 @@ static void write_unhidden(struct buffer *out, struct bytes sql) {
     buffer_add(out, copied, (size_t)(sql.data - copied));
 }
 
-static const char *keep_default(struct pg_contents *contents, const char *sql, uint32_t type) {
-    if (!sql || strcmp(sql, "NULL") == 0)
+/* The string of a default that is 'string', or CAST('string' AS the field's type). Else TOKEN_END.
+ */
+static struct token find_constant(const struct field *field) {
+    struct bytes rest = bytes_of_string(field->default_sql);
+    struct token token = token_next(&rest);
+    struct buffer expected = {0};
+    if (token_is(token, "CAST") && token_is(token_next(&rest), "(")) {
+        token = token_next(&rest);
+        buffer_add_string(&expected, " AS ");
+        type_write_sql(&expected, &field->type);
+        buffer_add_byte(&expected, ')');
+    }
+    bool found = token.kind == TOKEN_STRING && token.text.data[0] == '\'' &&
+                 bytes_equal(rest, buffer_bytes(&expected));
+    buffer_free(&expected);
+    return found ? token : (struct token){TOKEN_END};
+}
+
+static const char *keep_default(struct pg_contents *contents, const struct field *field,
+                                uint32_t type) {
+    if (!field->default_sql || strcmp(field->default_sql, "NULL") == 0)
         return NULL;
     struct buffer text = {0};
-    struct bytes rest = bytes_of_string(sql);
-    struct token first = token_next(&rest);
-    if (strcmp(sql, "CAST('t' AS BOOLEAN)") == 0 || strcmp(sql, "CAST('f' AS BOOLEAN)") == 0)
-        buffer_add_string(&text, strstr(sql, "'t'") ? "true" : "false");
-    else if (first.kind == TOKEN_STRING && sql[0] == '\'' && rest.size == 0)
-        write_constant(&text, first, type);
+    struct token constant = find_constant(field);
+    if (constant.kind == TOKEN_END)
+        write_unhidden(&text, bytes_of_string(field->default_sql));
     else
-        write_unhidden(&text, bytes_of_string(sql));
+        write_constant(&text, constant, type);
     return keep_buffer(contents, &text);
 }
 
@@ -97,7 +113,7 @@ struct pg_column pg_contents_column(struct pg_contents *contents, const struct f
                               .type = type,
                               .modifier = pg_type_modifier(&field->type),
                               .not_null = field->not_null,
-                              .default_sql = keep_default(contents, field->default_sql, type)};
+                              .default_sql = keep_default(contents, field, type)};
 }
 
 const char *pg_contents_query(struct pg_contents *contents, struct bytes sql) {

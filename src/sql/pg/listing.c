@@ -266,6 +266,8 @@ static struct pg_column read_column(struct pg_contents *contents, const struct b
                           .default_sql =
                               pg_contents_keep(contents, cell_text(rows, COLUMN_DEFAULT, row))};
     struct pg_column column = pg_contents_column(contents, &field);
+    if (bytes_is(cell_text(rows, COLUMN_TYPE, row), "unknown")) /* as a macro's parameters are */
+        column.type = PG_ANY_TYPE;
     column.comment = pg_contents_keep(contents, cell_text(rows, COLUMN_COMMENT, row));
     return column;
 }

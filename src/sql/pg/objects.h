@@ -61,7 +61,7 @@ static inline uint32_t pg_row_type(const struct pg_object *object) {
     return pg_is_relation(object) && object->oid >= PG_FIRST_USER_OID ? object->oid + 1 : 0;
 }
 
-/* A macro has no type until it is called: this is the OID of record or of "any". */
+/* A macro has no type until it is called. */
 static inline uint32_t pg_macro_result(const struct pg_object *macro) {
-    return macro->kind == PG_KIND_TABLE_MACRO ? 2249 : 2276;
+    return macro->kind == PG_KIND_TABLE_MACRO ? PG_RECORD_TYPE : PG_ANY_TYPE;
 }

@@ -6,7 +6,6 @@
 #include "sql/pg/types.h"
 
 enum {
-    RECORD = 2249,
     ARRAY_SUBSCRIPT = 6179,
     RAW_ARRAY_SUBSCRIPT = 6180,
     JSONB_SUBSCRIPT = 6098,
@@ -59,7 +58,7 @@ static struct pg_builtin array_of(const struct pg_builtin *element) {
         .oid = element->array_oid,
         .name = element->name,
         .size = -1,
-        .category = element->oid == RECORD ? 'P' : 'A',
+        .category = element->oid == PG_RECORD_TYPE ? 'P' : 'A',
         .alignment = element->alignment == 'd' ? 'd' : 'i',
         .storage = 'x',
         .io = {750, 751, 2400, 2401, element->io[PG_IO_MODIFIER_INPUT],
@@ -148,7 +147,7 @@ static void add_types(struct builder *columns, const struct pg_contents *content
     for (size_t i = 0; i < pg_builtin_count; i++)
         if (pg_builtins[i].array_oid)
             add_type(columns, array_of(&pg_builtins[i]), NULL);
-    struct pg_builtin row = describe_type(RECORD);
+    struct pg_builtin row = describe_type(PG_RECORD_TYPE);
     row.array_oid = 0;
     row.category = 'C';
     for (size_t i = 0; i < contents->count; i++) {
