@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "sql/pg/names.h"
+#include "sql/pg/quoting.h"
+#include "sql/pg/types.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -18,8 +20,32 @@ static void check_name(struct pg_scope scope, enum pg_class class, struct bytes 
     buffer_free(&name);
 }
 
+static void read_otherwise(struct bytes text) {
+    static const struct type string = {TYPE_VARCHAR};
+    struct field element;
+    struct type type = pg_read_engine_type(text, &element);
+    assert(pg_type_of(&type).scalar);
+    struct error err;
+    struct builder parts = {0};
+    struct arena arena = {0};
+    struct array values;
+    struct buffer out = {0};
+    if (builder_init(&parts, &string, &err) == STATUS_OK) {
+        builder_add_null(&parts);
+        enum status status = pg_split_name(&parts, text, &err);
+        assert(status == STATUS_OK || status == STATUS_INVALID);
+        if (builder_peek(&parts, &arena, &values, &err) == STATUS_OK)
+            status = pg_format(&out, text, &values, 0, values.length, &err);
+        assert(status == STATUS_OK || status == STATUS_INVALID);
+    }
+    buffer_free(&out);
+    arena_free(&arena);
+    builder_free(&parts);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct bytes text = bytes_of(data, size);
+    read_otherwise(text);
     struct pg_contents contents = {0};
     struct error err;
     char *string = bytes_to_string(text);

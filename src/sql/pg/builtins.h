@@ -1,7 +1,7 @@
 /* The types and functions that every PostgreSQL has, by their real OIDs. Any thread. */
 #pragma once
 
-#include "base/buffer.h"
+#include "columnar/type.h"
 
 enum {
     PG_CATALOG_OID = 11,
@@ -61,3 +61,6 @@ const struct pg_proc *pg_builtin_proc(uint32_t oid);
 bool pg_builtin_format(struct buffer *out, uint32_t oid, int32_t modifier);
 /* The OID of the type that SQL such as "numeric(5, 2)[]" names; else 0. */
 uint32_t pg_builtin_parse(struct bytes text);
+/* A type as DuckDB or DuckLake spells it, in as much detail as pg_type_of needs; what Weir lacks is
+ * text. A list borrows `element`. */
+struct type pg_read_engine_type(struct bytes text, struct field *element);

@@ -34,8 +34,3 @@ MUST_CHECK enum status pg_facts_database_size(struct link *link, struct lake *la
                                               struct error *err);
 
 uint32_t pg_database_oid(const struct lake *lake);
-
-/* ---- rows.c and lookups.c: the functions on which definitions/ builds. ---- */
-
-MUST_CHECK enum status pg_add_rows(struct engine *engine, struct error *err);
-MUST_CHECK enum status pg_add_lookups(struct engine *engine, struct error *err);

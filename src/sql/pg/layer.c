@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "sql/pg/definitions.h"
-#include "sql/pg/facts.h"
+#include "sql/pg/functions.h"
 #include "sql/token.h"
 
 struct pg_layer {
@@ -18,7 +18,7 @@ enum status pg_layer_create(struct engine *engine, struct pg_layer **out, struct
     if (!layer)
         return error_no_memory(err);
     pthread_mutex_init(&layer->mutex, NULL);
-    if (pg_add_rows(engine, err) || pg_add_lookups(engine, err) ||
+    if (pg_add_rows(engine, err) || pg_add_lookups(engine, err) || pg_add_quoting(engine, err) ||
         engine_connect(engine, NULL, &layer->connection, err) ||
         engine_run(layer->connection,
                    "ATTACH ':memory:' AS " PG_DATABASE " (HIDDEN true);"

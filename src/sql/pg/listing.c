@@ -204,64 +204,11 @@ static void write_in_engine(struct buffer *sql, const char *database) {
              "  AND c.table_name = o.name),");
 }
 
-/* As DuckDB or DuckLake spells it. A nested type's members do not matter here, and what Weir lacks
- * reaches clients as text. */
-static struct type read_scalar_type(struct bytes text) {
-    static const struct {
-        const char *name;
-        enum type_id id;
-    } spellings[] = {
-        {"int8", TYPE_INT8},
-        {"int16", TYPE_INT16},
-        {"int32", TYPE_INT32},
-        {"int64", TYPE_INT64},
-        {"int128", TYPE_INT128},
-        {"uint8", TYPE_UINT8},
-        {"uint16", TYPE_UINT16},
-        {"uint32", TYPE_UINT32},
-        {"uint64", TYPE_UINT64},
-        {"float32", TYPE_FLOAT},
-        {"float64", TYPE_DOUBLE},
-        {"timestamp_us", TYPE_TIMESTAMP},
-        {"time with time zone", TYPE_TIMETZ},
-        {"timestamp with time zone", TYPE_TIMESTAMPTZ},
-    };
-    const uint8_t *bracket = memchr(text.data, '(', text.size);
-    struct bytes name = bytes_of(text.data, bracket ? (size_t)(bracket - text.data) : text.size);
-    struct type type = {TYPE_VARCHAR};
-    for (enum type_id id = 0; id < TYPE_ID_COUNT; id++)
-        if (bytes_is_nocase(name, type_name(id)))
-            type.id = type_layout(id) >= LAYOUT_LIST ? TYPE_STRUCT : id;
-    for (size_t i = 0; i < COUNT_OF(spellings); i++)
-        if (bytes_is_nocase(name, spellings[i].name))
-            type.id = spellings[i].id;
-    uint8_t *number = &type.precision;
-    for (size_t i = name.size; type.id == TYPE_DECIMAL && i < text.size; i++)
-        if (ascii_is_digit(text.data[i]))
-            *number = (uint8_t)(*number * 10 + text.data[i] - '0');
-        else if (text.data[i] == ',')
-            number = &type.scale;
-    return type;
-}
-
-static struct type read_type(struct bytes text, struct field *element) {
-    const uint8_t *open = text.size > 0 && text.data[text.size - 1] == ']'
-                              ? memrchr(text.data, '[', text.size)
-                              : NULL;
-    if (!open)
-        return read_scalar_type(text);
-    text.size = (size_t)(open - text.data);
-    element->type = read_scalar_type(text);
-    if (element->type.id == TYPE_STRUCT || memchr(text.data, ']', text.size))
-        return (struct type){TYPE_STRUCT};
-    return (struct type){TYPE_LIST, .child_count = 1, .children = element};
-}
-
 static struct pg_column read_column(struct pg_contents *contents, const struct batch *rows,
                                     size_t row) {
     const char *name = pg_contents_keep(contents, cell_text(rows, COLUMN_NAME, row));
-    struct field element = {"element"};
-    struct field field = {name ? name : "", read_type(cell_text(rows, COLUMN_TYPE, row), &element),
+    struct field element;
+    struct field field = {name ? name : "", pg_read_engine_type(cell_text(rows, COLUMN_TYPE, row), &element),
                           .not_null = cell_number(rows, COLUMN_NOT_NULL, row),
                           .default_sql =
                               pg_contents_keep(contents, cell_text(rows, COLUMN_DEFAULT, row))};

@@ -3,7 +3,10 @@
 
 #include "base/clock.h"
 #include "engine/scalar.h"
+#include "sql/pg/functions.h"
 #include "sql/pg/names.h"
+#include "sql/pg/quoting.h"
+#include "sql/pg/types.h"
 
 static int64_t number_at(const struct array *argument, size_t row) {
     return ((const int64_t *)argument->values)[row];
@@ -95,11 +98,14 @@ static enum status format_type(void *link, const struct array *arguments, size_t
                                    pg_builtin_format(&out->values, (uint32_t)oid, modifier));
 }
 
-static enum status quote_name(void *link, const struct array *arguments, size_t row,
-                              struct builder *out, struct error *err) {
+/* (what DuckDB's typeof says) */
+static enum status name_type(void *link, const struct array *arguments, size_t row,
+                             struct builder *out, struct error *err) {
     (void)link, (void)err;
-    pg_quote_name(&out->values, array_string(arguments, row));
-    return answer_written(out, true);
+    struct field element;
+    struct type type = pg_read_engine_type(array_string(arguments, row), &element);
+    uint32_t oid = type.id == TYPE_NULL ? OID_UNKNOWN : pg_type_oid(pg_type_of(&type));
+    return answer_written(out, pg_builtin_format(&out->values, oid, PG_NO_MODIFIER));
 }
 
 /* (oid), of an object or of its row type. */
@@ -270,20 +276,12 @@ static enum status get_start_time(void *context, const struct array *arguments, 
     return answer_number(out, true, start_time);
 }
 
-#define TEXT \
-    { TYPE_VARCHAR }
-#define NUMBER \
-    { TYPE_INT64 }
-#define FLAG \
-    { TYPE_BOOLEAN }
-
 enum status pg_add_lookups(struct engine *engine, struct error *err) {
-    static const struct field element = {"element", TEXT};
     static const struct engine_scalar scalars[] = {
         {"__weir_pg_oid", find_oid, NUMBER, {TEXT, TEXT, FLAG}},
         {"__weir_pg_name", find_name, TEXT, {TEXT, NUMBER}},
         {"__weir_pg_type", format_type, TEXT, {NUMBER, NUMBER}, .sees_nulls = true, .pure = true},
-        {"__weir_pg_quote", quote_name, TEXT, {TEXT}, .pure = true},
+        {"__weir_pg_type_of", name_type, TEXT, {TEXT}, .pure = true},
         {"__weir_pg_visible", is_visible, FLAG, {NUMBER}},
         {"__weir_pg_comment", find_comment, TEXT, {NUMBER, NUMBER}},
         {"__weir_pg_definition", find_definition, TEXT, {NUMBER}},
@@ -292,7 +290,7 @@ enum status pg_add_lookups(struct engine *engine, struct error *err) {
         {"__weir_pg_relation_size", find_relation_size, NUMBER, {NUMBER}},
         {"__weir_pg_database_size", find_database_size, NUMBER, {NUMBER}},
         {"__weir_pg_database_comment", find_database_comment, TEXT, {NUMBER}},
-        {"__weir_pg_path", get_path, {TYPE_LIST, .child_count = 1, .children = &element}, {FLAG}},
+        {"__weir_pg_path", get_path, TEXTS, {FLAG}},
         {"__weir_pg_user", get_user, TEXT},
         {"__weir_pg_administrator", is_administrator, FLAG},
         {"__weir_pg_version", get_version, TEXT, .pure = true},

@@ -3,50 +3,7 @@
 #include <strings.h>
 
 #include "sql/parser.h"
-
-/* Those that PostgreSQL quotes, and then those that only DuckDB reserves. */
-static const char keywords[] =
-    " all analyse analyze and any array as asc asymmetric authorization between bigint binary bit"
-    " boolean both case cast char character check coalesce collate collation column concurrently"
-    " constraint create cross current_catalog current_date current_role current_schema"
-    " current_time current_timestamp current_user dec decimal default deferrable desc distinct do"
-    " else end except exists extract false fetch float for foreign freeze from full grant greatest"
-    " group grouping having ilike in initially inner inout int integer intersect interval into is"
-    " isnull join lateral leading least left like limit localtime localtimestamp national natural"
-    " nchar none normalize not notnull null nullif numeric offset on only or order out outer"
-    " overlaps overlay placing position precision primary real references returning right row"
-    " select session_user setof similar smallint some substring symmetric table tablesample then"
-    " time timestamp to trailing treat trim true union unique user using values varchar variadic"
-    " verbose when where window with xmlattributes xmlconcat xmlelement xmlexists xmlforest"
-    " xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable"
-    " anti asof at by describe glob lambda pivot pivot_longer pivot_wider positional qualify semi"
-    " show summarize unpack unpivot ";
-
-static bool is_plain(struct bytes name) {
-    char word[32] = " ";
-    for (size_t i = 0; i < name.size; i++) {
-        uint8_t c = name.data[i];
-        if ((c < 'a' || c > 'z') && c != '_' && (i == 0 || !ascii_is_digit(c)))
-            return false;
-    }
-    if (name.size == 0 || name.size + 3 > sizeof word)
-        return name.size > 0;
-    memcpy(word + 1, name.data, name.size);
-    word[name.size + 1] = ' ';
-    return !strstr(keywords, word);
-}
-
-void pg_quote_name(struct buffer *out, struct bytes name) {
-    if (is_plain(name)) {
-        buffer_add_bytes(out, name);
-        return;
-    }
-    buffer_add_byte(out, '"');
-    for (size_t i = 0; i < name.size; i++)
-        buffer_add(out, name.data[i] == '"' ? (const uint8_t *)"\"\"" : &name.data[i],
-                   name.data[i] == '"' ? 2 : 1);
-    buffer_add_byte(out, '"');
-}
+#include "sql/pg/quoting.h"
 
 const char *pg_search_path(const struct link *link, size_t index) {
     (void)link;

@@ -20,9 +20,6 @@ struct pg_scope {
     const struct pg_contents *contents;
 };
 
-/* Quoted only if it has to be. */
-void pg_quote_name(struct buffer *out, struct bytes name);
-
 /* The schemas in which bare names are sought, after the temporary one and pg_catalog. NULL past the
  * last. */
 const char *pg_search_path(const struct link *link, size_t index);

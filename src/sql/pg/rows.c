@@ -3,6 +3,7 @@
 
 #include "columnar/builder.h"
 #include "sql/pg/facts.h"
+#include "sql/pg/functions.h"
 #include "sql/pg/types.h"
 
 enum {
@@ -14,17 +15,7 @@ enum {
     TEXT_SEARCH_VECTOR = 3614,
 };
 
-/* Every column here is one of these three, or a list of numbers. */
-#define TEXT \
-    { TYPE_VARCHAR }
-#define NUMBER \
-    { TYPE_INT64 }
-#define FLAG \
-    { TYPE_BOOLEAN }
-#define NUMBERS \
-    { TYPE_LIST, .child_count = 1, .children = &number_element }
-
-static const struct field number_element = {"element", NUMBER};
+const struct field pg_text_element = {"element", TEXT}, pg_number_element = {"element", NUMBER};
 
 static void add_text(struct builder *column, const char *text) {
     if (text)
@@ -233,12 +224,11 @@ static void add_columns(struct builder *columns, const struct pg_contents *conte
 
 /* ---- Functions. ---- */
 
-static const struct field name_element = {"element", TEXT};
 static const struct field proc_fields[] = {
     OBJECT_FIELDS,
     {"result", NUMBER},
     {"arguments", NUMBERS},
-    {"argument_names", {TYPE_LIST, .child_count = 1, .children = &name_element}},
+    {"argument_names", TEXTS},
     {"definition", TEXT},
 };
 

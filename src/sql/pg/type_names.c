@@ -1,4 +1,5 @@
-/* The names of built-in types, as PostgreSQL writes and reads them. */
+/* The names of types, as PostgreSQL writes and reads them, and as DuckDB writes them. */
+#include "engine/aliases.h"
 #include "sql/pg/builtins.h"
 #include "sql/pg/types.h"
 #include "sql/token.h"
@@ -78,4 +79,59 @@ uint32_t pg_builtin_parse(struct bytes text) {
         valid && depth == 0 && !name.failed ? find_type(buffer_bytes(&name), quoted, array) : 0;
     buffer_free(&name);
     return oid;
+}
+
+static struct type read_scalar_type(struct bytes text) {
+    static const struct {
+        const char *name;
+        enum type_id id;
+    } spellings[] = {
+        {"\"NULL\"", TYPE_NULL},
+        {"int8", TYPE_INT8},
+        {"int16", TYPE_INT16},
+        {"int32", TYPE_INT32},
+        {"int64", TYPE_INT64},
+        {"int128", TYPE_INT128},
+        {"uint8", TYPE_UINT8},
+        {"uint16", TYPE_UINT16},
+        {"uint32", TYPE_UINT32},
+        {"uint64", TYPE_UINT64},
+        {"float32", TYPE_FLOAT},
+        {"float64", TYPE_DOUBLE},
+        {"timestamp_us", TYPE_TIMESTAMP},
+        {"time with time zone", TYPE_TIMETZ},
+        {"timestamp with time zone", TYPE_TIMESTAMPTZ},
+    };
+    const uint8_t *bracket = memchr(text.data, '(', text.size);
+    struct bytes name = bytes_of(text.data, bracket ? (size_t)(bracket - text.data) : text.size);
+    struct type type = {TYPE_VARCHAR};
+    for (enum type_id id = 0; id < TYPE_ID_COUNT; id++)
+        if (bytes_is_nocase(name, type_name(id)))
+            type.id = type_layout(id) >= LAYOUT_LIST ? TYPE_STRUCT : id;
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        if (bytes_is_nocase(name, spellings[i].name))
+            type.id = spellings[i].id;
+    for (enum type_alias alias = ALIAS_NONE + 1; alias < ALIAS_COUNT; alias++)
+        if (bytes_is(name, engine_alias_name(alias)))
+            type.alias = alias;
+    uint8_t *number = &type.precision;
+    for (size_t i = name.size; type.id == TYPE_DECIMAL && i < text.size; i++)
+        if (ascii_is_digit(text.data[i]))
+            *number = (uint8_t)(*number * 10 + text.data[i] - '0');
+        else if (text.data[i] == ',')
+            number = &type.scale;
+    return type;
+}
+
+struct type pg_read_engine_type(struct bytes text, struct field *element) {
+    const uint8_t *open = text.size > 0 && text.data[text.size - 1] == ']'
+                              ? memrchr(text.data, '[', text.size)
+                              : NULL;
+    if (!open)
+        return read_scalar_type(text);
+    text.size = (size_t)(open - text.data);
+    *element = (struct field){"element", read_scalar_type(text)};
+    if (element->type.id == TYPE_STRUCT || memchr(text.data, ']', text.size))
+        return (struct type){TYPE_STRUCT};
+    return (struct type){TYPE_LIST, .child_count = 1, .children = element};
 }

@@ -42,10 +42,19 @@ TABLE FUNCTION pg_options_to_table(options) AS TABLE
 
 -- Quoting.
 FUNCTION quote_ident(name) AS __weir_pg_quote(name::VARCHAR);
-FUNCTION quote_literal(value) AS
-    if(contains(value::VARCHAR, '\'), 'E''', '''')
-    || replace(replace(value::VARCHAR, '''', ''''''), '\', '\\') || '''';
-FUNCTION quote_nullable(value) AS coalesce(pg.quote_literal(value), 'NULL');
+FUNCTION quote_nullable(value) AS __weir_pg_format('%L', [value::VARCHAR]);
+FUNCTION quote_literal(value) AS nullif(pg.quote_nullable(value), 'NULL');
+FUNCTION parse_ident(name) AS __weir_pg_split(name::VARCHAR);
+FUNCTION format(template) AS __weir_pg_format(template, []),
+    (template, a) AS __weir_pg_format(template, [a::TEXT]),
+    (template, a, b) AS __weir_pg_format(template, [a::TEXT, b::TEXT]),
+    (template, a, b, c) AS __weir_pg_format(template, [a::TEXT, b::TEXT, c::TEXT]),
+    (template, a, b, c, d) AS
+        __weir_pg_format(template, [a::TEXT, b::TEXT, c::TEXT, d::TEXT]),
+    (template, a, b, c, d, e) AS
+        __weir_pg_format(template, [a::TEXT, b::TEXT, c::TEXT, d::TEXT, e::TEXT]),
+    (template, a, b, c, d, e, f) AS
+        __weir_pg_format(template, [a::TEXT, b::TEXT, c::TEXT, d::TEXT, e::TEXT, f::TEXT]);
 
 -- Names and OIDs. The rewriter turns casts to and from regclass and its kin into calls of these.
 FUNCTION reg_in(class, name) AS __weir_pg_oid(class, name::VARCHAR, true)::UINTEGER::__weir_oid;
@@ -73,6 +82,7 @@ FUNCTION to_regrole(name) AS pg.reg_find('role', name);
 FUNCTION format_type(id, modifier) AS
     coalesce(__weir_pg_type(id::BIGINT, modifier::BIGINT), __weir_pg_name('type', id::BIGINT),
              CASE WHEN id::BIGINT = 0 THEN '-' WHEN id IS NOT NULL THEN '???' END);
+FUNCTION pg_typeof(value) AS __weir_pg_type_of(typeof(value))::__weir_regtype_name;
 FUNCTION oidvectortypes(ids) AS
     array_to_string(list_transform(ids, lambda each: __weir_pg_type(each::BIGINT, NULL)), ', ');
 FUNCTION pg_get_userbyid(id) AS
@@ -135,6 +145,7 @@ FUNCTION pg_indexam_has_property(id, property) AS NULL::BOOLEAN;
 FUNCTION pg_partition_root(id) AS NULL::__weir_oid;
 FUNCTION pg_relation_filenode(id) AS NULL::__weir_oid;
 FUNCTION pg_relation_filepath(id) AS NULL::VARCHAR;
+FUNCTION pg_stat_get_numscans(id) AS NULL::BIGINT;
 FUNCTION pg_tablespace_location(id) AS '';
 FUNCTION pg_relation_is_publishable(id) AS false;
 FUNCTION row_security_active(id) AS false;
