@@ -141,14 +141,20 @@ def test_the_same_tables_are_described_alike(weir, real):
 
 
 EXPRESSIONS = [
-    *(f"pg_size_pretty({n}::bigint)" for n in (0, -5, 10239, 10240, 10485247, 10485248, 2**45, 2**62)),
+    *(
+        f"pg_size_pretty({n}::bigint)"
+        for n in (0, -5, 10239, 10240, 10485247, 10485248, 2**45, 2**62)
+    ),
     *(f"quote_ident('{name}')" for name in ("a_1", "A", "1a", "select", "name", 'a"b', "", "é")),
     *(f"quote_literal({value})" for value in ("'it''s'", r"'a\b'", "42", "NULL::text")),
     "quote_nullable(NULL::text)",
     """parse_ident('Sales . "Odd ""name"')""",
     "pg_catalog.format('%I.%I = %L, %s%% %1$s %L', 'a', 'B c', 'it''s', 5)",
     "pg_catalog.format('%s|%L', NULL::text, NULL::text)",
-    *(f"pg_typeof({v})" for v in ("1", "now()", "ARRAY[true]", "1.5", "NULL", "current_user")),
+    *(
+        f"pg_catalog.pg_typeof({v})"
+        for v in ("1", "now()", "ARRAY[true]", "1.5", "NULL", "current_user")
+    ),
     *(
         f"format_type({oid}, {modifier})"
         for oid, modifier in [

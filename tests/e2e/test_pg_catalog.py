@@ -107,8 +107,8 @@ def test_oids_outlast_renames_and_restarts(make_server):
 def test_each_session_sees_its_own_objects_and_path(server, database):
     with server.connect(database) as one, server.connect(database) as other:
         one.execute("CREATE SCHEMA s; CREATE TABLE t (a INT); CREATE TABLE s.t (b INT)")
-        name_of = "SELECT oid::regclass::text FROM pg_class WHERE relname = 't' ORDER BY oid"
-        assert column(one, name_of) == column(other, name_of) == ["t", "s.t"]
+        name_of = "SELECT oid::regclass::text FROM pg_class WHERE relname = 't' ORDER BY 1"
+        assert column(one, name_of) == column(other, name_of) == ["s.t", "t"]
 
         other.execute("SET search_path = s, main")
         assert column(other, name_of) == ["main.t", "t"]

@@ -5,11 +5,16 @@
 #include "engine/engine.h"
 
 /* The only types that those functions take and give; the definitions cast to PostgreSQL's. */
-#define TEXT {TYPE_VARCHAR}
-#define NUMBER {TYPE_INT64}
-#define FLAG {TYPE_BOOLEAN}
-#define TEXTS {TYPE_LIST, .child_count = 1, .children = &pg_text_element}
-#define NUMBERS {TYPE_LIST, .child_count = 1, .children = &pg_number_element}
+#define TEXT \
+    { TYPE_VARCHAR }
+#define NUMBER \
+    { TYPE_INT64 }
+#define FLAG \
+    { TYPE_BOOLEAN }
+#define TEXTS \
+    { TYPE_LIST, .child_count = 1, .children = &pg_text_element }
+#define NUMBERS \
+    { TYPE_LIST, .child_count = 1, .children = &pg_number_element }
 
 extern const struct field pg_text_element, pg_number_element;
 

@@ -208,10 +208,10 @@ static struct pg_column read_column(struct pg_contents *contents, const struct b
                                     size_t row) {
     const char *name = pg_contents_keep(contents, cell_text(rows, COLUMN_NAME, row));
     struct field element;
-    struct field field = {name ? name : "", pg_read_engine_type(cell_text(rows, COLUMN_TYPE, row), &element),
-                          .not_null = cell_number(rows, COLUMN_NOT_NULL, row),
-                          .default_sql =
-                              pg_contents_keep(contents, cell_text(rows, COLUMN_DEFAULT, row))};
+    struct field field = {
+        name ? name : "", pg_read_engine_type(cell_text(rows, COLUMN_TYPE, row), &element),
+        .not_null = cell_number(rows, COLUMN_NOT_NULL, row),
+        .default_sql = pg_contents_keep(contents, cell_text(rows, COLUMN_DEFAULT, row))};
     struct pg_column column = pg_contents_column(contents, &field);
     if (bytes_is(cell_text(rows, COLUMN_TYPE, row), "unknown")) /* as a macro's parameters are */
         column.type = PG_ANY_TYPE;

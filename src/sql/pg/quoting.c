@@ -86,7 +86,8 @@ static enum status format_value(struct buffer *out, uint8_t type, const struct a
     bool null = array_is_null(values, index);
     struct bytes text = array_string(values, index);
     if (type == 'I' && null)
-        return error_set(err, STATUS_INVALID, "null values cannot be formatted as an SQL identifier");
+        return error_set(err, STATUS_INVALID,
+                         "null values cannot be formatted as an SQL identifier");
     if (type == 'I')
         pg_quote_name(out, text);
     else if (type == 'L' && !null)

@@ -225,10 +225,7 @@ static void add_columns(struct builder *columns, const struct pg_contents *conte
 /* ---- Functions. ---- */
 
 static const struct field proc_fields[] = {
-    OBJECT_FIELDS,
-    {"result", NUMBER},
-    {"arguments", NUMBERS},
-    {"argument_names", TEXTS},
+    OBJECT_FIELDS,        {"result", NUMBER}, {"arguments", NUMBERS}, {"argument_names", TEXTS},
     {"definition", TEXT},
 };
 
