@@ -293,7 +293,8 @@ static enum status choose_copy(struct registration *r, const char *path, const s
     r->copied++;
     r->sql.failed |= copy.failed;
     buffer_free(&copy);
-    return ask(r, NULL, err);
+    enum status status = fs_make_folder(r->call->session->service->config.fs, r->data_path, err);
+    return status == STATUS_OK ? ask(r, NULL, err) : status;
 }
 
 static enum status consider(struct registration *r, const char *path, struct error *err) {
