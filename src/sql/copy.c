@@ -46,9 +46,6 @@ static enum status open_stream(struct call *call, struct error *err) {
 }
 
 enum status copy_in_execute(struct call *call, struct error *err) {
-    if (!route_is_stream(&call->route))
-        return error_set(err, STATUS_UNSUPPORTED,
-                         "COPY FROM STDIN needs a stream: a table in a database named *__stream");
     enum status status =
         route_is_stream(&call->route) ? open_stream(call, err) : load_begin(call, err);
     return status == STATUS_OK ? start_copy(call, RESULT_COPY_IN, err) : status;

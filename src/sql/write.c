@@ -15,6 +15,18 @@ static void warn_if_in_transaction(struct call *call) {
                           call->command->tag);
 }
 
+/* PostgreSQL tags CREATE TABLE AS with its count of rows, as a SELECT. */
+static bool creates_from_query(const struct command *command) {
+    struct error ignored;
+    struct parser p = parser_of(command->text, NULL, &ignored);
+    while (command->kind == COMMAND_CREATE_TABLE && p.token.kind != TOKEN_END) {
+        if (token_is(p.token, "AS"))
+            return true;
+        parser_skip(&p);
+    }
+    return false;
+}
+
 static enum status write_in_engine(struct call *call, struct error *err) {
     struct session *session = call->session;
     enum status status =
@@ -24,6 +36,8 @@ static enum status write_in_engine(struct call *call, struct error *err) {
                                                         : run_query(call, err);
     if (status == STATUS_OK && call->route.lake && call->command->defines)
         status = transaction_commit_implicit(session, err);
+    if (creates_from_query(call->command))
+        call->result->tag = "SELECT";
     session->has_temporary |= !call->route.lake;
     if (!session->transaction.in_engine)
         warn_if_in_transaction(call);
