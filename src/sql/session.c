@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/quote.h"
+#include "base/thread.h"
 #include "sql/session_state.h"
 
 enum status session_create(struct sql_service *service, const struct user *user,
@@ -88,6 +89,8 @@ enum status session_current_lake(struct session *session, struct lake **out, str
 }
 
 enum status session_claim_engine(struct session *session, struct error *err) {
+    if (thread_check_may_block(err))
+        return error_status(err);
     if (session->streaming)
         result_park(session->streaming);
     /* A transaction of DuckDB's stays with its broken engine, and fails there. */
