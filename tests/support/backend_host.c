@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+enum backend_lane backend_host_lane;
+
 static void on_settled(void *context, const struct error *err) {
     (void)err;
     struct backend_host *host = context;
@@ -19,6 +21,7 @@ void backend_host_start(struct backend_host *host, size_t max_message_size) {
 }
 
 void backend_host_stop(struct backend_host *host) {
+    backend_host_lane = LANE_INGEST;
     backend_destroy(host->backend);
     buffer_free(&host->input);
     buffer_free(&host->output);
@@ -29,8 +32,8 @@ enum backend_need backend_host_feed(struct backend_host *host, struct bytes inpu
     buffer_add_bytes(&host->input, input);
     for (enum backend_lane lane = LANE_LOOP;;) {
         struct bytes left = buffer_bytes(&host->input);
+        backend_host_lane = lane;
         enum backend_need need = backend_step(host->backend, lane, &left);
-        assert(lane != LANE_LOOP || need != BACKEND_SETTLEMENT);
         buffer_consume(&host->input, host->input.size - left.size);
         struct buffer output = backend_take_output(host->backend);
         host->largest_output = MAX(host->largest_output, output.size);

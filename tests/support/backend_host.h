@@ -12,6 +12,9 @@ struct backend_host {
     bool settling;
 };
 
+/* Of the latest step. */
+extern enum backend_lane backend_host_lane;
+
 void backend_host_start(struct backend_host *host, size_t max_message_size);
 void backend_host_stop(struct backend_host *host);
 

@@ -9,22 +9,26 @@
 #include <stdlib.h>
 
 #include "auth/auth.h"
+#include "base/thread.h"
 #include "columnar/builder.h"
-#include "sql/session.h"
+#include "sql/light.h"
+#include "support/backend_host.h"
 
 static const struct script {
     const char *sql, *command;
     enum result_kind kind;
     size_t rows, parameters;
     enum copy_format format;
+    bool light, declines; /* see sql/light.h: the second only once it is run */
 } SCRIPTS[] = {
-    {"", "", RESULT_EMPTY},
+    {"", "", RESULT_EMPTY, .light = true},
     {"three", "SELECT", RESULT_ROWS, .rows = 3},
     {"many", "SELECT", RESULT_ROWS, .rows = 40000},
-    {"takes", "SELECT", RESULT_ROWS, .rows = 1, .parameters = 1},
-    {"insert", "INSERT", RESULT_COMMAND, .rows = 1},
-    {"begin", "BEGIN", RESULT_COMMAND},
-    {"commit", "COMMIT", RESULT_COMMAND},
+    {"takes", "SELECT", RESULT_ROWS, .rows = 1, .parameters = 1, .light = true},
+    {"insert", "INSERT", RESULT_COMMAND, .rows = 1, .light = true},
+    {"insert slowly", "INSERT", RESULT_COMMAND, .rows = 1, .light = true, .declines = true},
+    {"begin", "BEGIN", RESULT_COMMAND, .light = true},
+    {"commit", "COMMIT", RESULT_COMMAND, .light = true},
     {"deallocate", "DEALLOCATE", RESULT_COMMAND},
     {"discard", "DISCARD ALL", RESULT_COMMAND},
     {"fail", NULL},
@@ -73,6 +77,22 @@ static inline void *scripted_allocate(size_t size) {
     void *memory = calloc(1, size);
     assert(memory);
     return memory;
+}
+
+bool thread_may_block(void) {
+    return backend_host_lane != LANE_LOOP;
+}
+
+enum status thread_check_may_block(struct error *err) {
+    return thread_may_block() ? STATUS_OK : error_set(err, STATUS_BUSY, "on the loop");
+}
+
+bool session_is_light(const struct session *session) {
+    return session->staged < 2;
+}
+
+bool statement_is_light(const struct statement *statement) {
+    return statement->script->light;
 }
 
 enum status scram_begin(struct auth *auth, const char *name, struct bytes client_first,
@@ -163,12 +183,16 @@ enum status session_prepare(struct session *session, struct bytes sql,
     assert(!scripted.pending.done);
     for (size_t i = 0; i < COUNT_OF(SCRIPTS); i++) {
         if (bytes_is(bytes_trim(sql), SCRIPTS[i].sql)) {
+            if (!SCRIPTS[i].light && thread_check_may_block(err))
+                return error_status(err);
             *out = scripted_allocate(sizeof **out);
             **out = (struct statement){session, &SCRIPTS[i], 1};
             session->objects++;
             return STATUS_OK;
         }
     }
+    if (thread_check_may_block(err))
+        return error_status(err);
     return error_set(err, STATUS_SYNTAX, "not in the script");
 }
 
@@ -178,6 +202,7 @@ struct statement *statement_retain(struct statement *statement) {
 }
 
 void statement_release(struct statement *statement) {
+    assert(!statement || statement->script->light || thread_may_block());
     if (statement && --statement->references == 0) {
         statement->session->objects--;
         free(statement);
@@ -200,6 +225,9 @@ enum status session_execute(struct session *session, struct statement *statement
     const struct script *script = statement->script;
     bool csv = script->format == COPY_CSV;
     assert(!scripted.pending.done);
+    assert(thread_may_block() || (script->light && session_is_light(session)));
+    if (script->declines && thread_check_may_block(err))
+        return error_status(err);
     if (session->cancelled || !script->command)
         return error_set(err, session->cancelled ? STATUS_CANCELLED : STATUS_NO_TABLE, "failed");
     if (strcmp(script->command, "BEGIN") == 0)

@@ -160,21 +160,36 @@ static void a_long_result_leaves_in_pieces(void **state) {
 }
 
 static void each_kind_of_work_asks_for_its_lane(void **state) {
-    (void)state;
     const struct {
         const char *sql;
         enum backend_need need;
     } CASES[] = {
         {"copy t(a, b) from stdin;", BACKEND_INGEST_LANE},
         {"COPY (SELECT * FROM stdin) TO STDOUT", BACKEND_QUERY_LANE},
-        {"SELECT 1", BACKEND_QUERY_LANE},
+        {"takes", BACKEND_INPUT},
+        {"three", BACKEND_QUERY_LANE},
+        {"insert slowly", BACKEND_QUERY_LANE},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
-        request.size = 0;
+        sign_out(state);
+        sign_in(state);
+        backend_host_lane = LANE_LOOP;
         add('Q', "s", CASES[i].sql);
         struct bytes input = buffer_bytes(&request);
         assert_int_equal(backend_step(host.backend, LANE_LOOP, &input), CASES[i].need);
     }
+}
+
+static void what_a_loop_declines_runs_once_on_a_worker(void **state) {
+    (void)state;
+    add('Q', "s", "insert; insert slowly; takes");
+    add_bound("", "insert slowly");
+    add('D', "1s", 'P', "");
+    add('E', "s4", "", 0);
+    add('S', "");
+    assert_string_equal(exchange(),
+                        "C(INSERT 0 1) C(INSERT 0 1) T D C(SELECT 1) ZI 1 2 n C(INSERT 0 1) ZI");
+    assert_int_equal(scripted.committed_rows, 3);
 }
 
 static void statements_and_portals_are_limited_in_number(void **state) {
@@ -311,6 +326,7 @@ int main(void) {
         TEST(a_stop_withholds_the_tag_of_an_uncommitted_write),
         TEST(a_long_result_leaves_in_pieces),
         TEST(each_kind_of_work_asks_for_its_lane),
+        TEST(what_a_loop_declines_runs_once_on_a_worker),
         TEST(statements_and_portals_are_limited_in_number),
         TEST(input_may_be_split_at_any_byte),
         TEST(a_client_may_leave_at_any_byte),

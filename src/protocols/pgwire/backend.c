@@ -3,8 +3,8 @@
 
 #include "base/logging.h"
 #include "base/metrics.h"
-#include "protocols/pgwire/backend_internal.h"
-#include "protocols/pgwire/sniff.h"
+#include "base/thread.h"
+#include "protocols/pgwire/lanes.h"
 #include "sql/position.h"
 
 METRIC(errors, METRIC_COUNTER, "weir_pgwire_errors_total", "Errors sent to PostgreSQL clients.");
@@ -30,14 +30,6 @@ enum client_message {
     CLIENT_COPY_DATA = 'd',
     CLIENT_COPY_FAIL = 'f',
     CLIENT_PASSWORD = 'p',
-};
-
-/* One call of backend_step. */
-struct step {
-    enum backend_lane lane;
-    struct reader input;
-    bool stopped;
-    enum backend_need need; /* once stopped */
 };
 
 struct backend *backend_create(const struct backend_config *config, struct completion settled) {
@@ -206,32 +198,6 @@ static void fail(struct backend *b, const struct error *err) {
         backend_ready(b);
 }
 
-/* ---- Lanes. ---- */
-
-static bool stop(struct step *step, enum backend_need need) {
-    step->stopped = true;
-    step->need = need;
-    return false;
-}
-
-/* Whether work for that lane may go ahead. If not, the step stops and asks for it. */
-static bool enter(const struct backend *b, struct step *step, enum backend_lane lane) {
-    if (step->lane != lane)
-        return stop(step, lane == LANE_QUERY ? BACKEND_QUERY_LANE : BACKEND_INGEST_LANE);
-    /* An answer that is due must not wait behind a query, which may be slow. */
-    return lane != LANE_QUERY || b->released == 0 || stop(step, BACKEND_ROOM);
-}
-
-/* A COPY begins where its data will go, so that a full query pool does not hold it up. */
-static enum backend_lane lane_of(struct bytes sql) {
-    return sniff_copy_in(sql) ? LANE_INGEST : LANE_QUERY;
-}
-
-/* For brief work that may block. */
-static bool enter_any_worker(struct step *step) {
-    return step->lane != LANE_LOOP || stop(step, BACKEND_INGEST_LANE);
-}
-
 /* ---- Settling. ---- */
 
 static void end_settling(struct backend *b) {
@@ -376,9 +342,13 @@ static bool enter_lane_of(const struct backend *b, struct step *step,
     case CLIENT_BIND:
     case CLIENT_DESCRIBE:
     case CLIENT_EXECUTE:
-        return enter(b, step, LANE_QUERY);
+        return enter_for_statement(b, step, LANE_QUERY, message->size);
     case CLIENT_QUERY:
-        return enter(b, step, lane_of(bytes_of(message->body.at, message->size)));
+        return enter_for_statement(b, step, lane_of(bytes_of(message->body.at, message->size)),
+                                   message->size);
+    case CLIENT_SYNC:
+    case CLIENT_FLUSH:
+        return stays_on_loop(b, step, message->size) || enter_any_worker(step);
     default:
         return enter_any_worker(step);
     }
@@ -421,7 +391,8 @@ static enum status read_request(struct backend *b, struct step *step, struct mes
     if (!is_whole(step, message))
         return STATUS_OK;
     if (b->describing && !executes(message, b->describing))
-        return enter(b, step, LANE_QUERY) ? extended_describe_portal(b, err) : STATUS_OK;
+        return enter_for_statement(b, step, LANE_QUERY, 0) ? extended_describe_portal(b, err)
+                                                           : STATUS_OK;
     if (!enter_lane_of(b, step, message))
         return STATUS_OK;
     consume(step, message);
@@ -493,17 +464,38 @@ static enum status advance(struct backend *b, struct step *step, struct error *e
     case PHASE_STARTUP:
         return read_startup(b, step, err);
     case PHASE_SCRIPT:
-        return enter(b, step, lane_of(b->statement)) ? simple_run_next(b, err) : STATUS_OK;
+        return enter_for_statement(b, step, lane_of(b->statement), b->script.size)
+                   ? simple_run_next(b, err)
+                   : STATUS_OK;
     case PHASE_ROWS:
-        return enter(b, step, LANE_QUERY) ? portal_send_rows(b, err) : STATUS_OK;
+        return enter_for_statement(b, step, LANE_QUERY, 0) ? portal_send_rows(b, err) : STATUS_OK;
     default:
         return b->unread > 0 ? read_unread(b, step, err) : read_message(b, step, err);
     }
 }
 
+/* What declines on the loop has changed only our place in the request: a worker repeats it. */
+static void advance_or_fail(struct backend *b, struct step *step) {
+    struct reader input = step->input;
+    struct bytes statement = b->statement, rest = b->rest;
+    struct portal *describing = b->describing;
+    struct error err;
+    enum status status = advance(b, step, &err);
+    if (thread_declined(status) && backend_is_signed_in(b)) {
+        step->input = input;
+        b->statement = statement;
+        b->rest = rest;
+        b->describing = describing;
+        b->running = NULL;
+        b->position = 0;
+        stop(step, BACKEND_QUERY_LANE);
+    } else if (status) {
+        fail(b, &err);
+    }
+}
+
 enum backend_need backend_step(struct backend *b, enum backend_lane lane, struct bytes *input) {
     struct step step = {.lane = lane, .input = reader_of(*input)};
-    struct error err;
     if (b->phase == PHASE_SETTLING)
         resume_after_settling(b, &step);
     while (!step.stopped) {
@@ -513,8 +505,8 @@ enum backend_need backend_step(struct backend *b, enum backend_lane lane, struct
             stop(&step, BACKEND_CLOSE);
         else if (b->ending)
             say_goodbye(b);
-        else if (advance(b, &step, &err))
-            fail(b, &err);
+        else
+            advance_or_fail(b, &step);
     }
     *input = bytes_of(step.input.at, step.input.left);
     return step.need;

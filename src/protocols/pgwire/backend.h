@@ -19,7 +19,7 @@ struct backend_config {
 
 /* Where a step runs, which decides what it may do. */
 enum backend_lane {
-    LANE_LOOP,   /* nothing that blocks */
+    LANE_LOOP,   /* nothing that blocks: framing, and small statements */
     LANE_INGEST, /* logins, COPY FROM STDIN and tidying up */
     LANE_QUERY,
 };

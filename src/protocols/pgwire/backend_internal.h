@@ -9,6 +9,7 @@
 #include "protocols/pgwire/copy_reader.h"
 #include "protocols/pgwire/message.h"
 #include "protocols/pgwire/registry.h"
+#include "sql/light.h"
 
 enum phase {
     PHASE_STARTUP,
@@ -113,6 +114,7 @@ MUST_CHECK enum status simple_check_encoding(struct bytes sql, struct error *err
 
 /* ---- extended.c: each takes a message's body. ---- */
 
+MUST_CHECK enum status extended_drop_unnamed(struct backend *b, struct error *err);
 MUST_CHECK enum status extended_parse(struct backend *b, struct reader *r, struct error *err);
 MUST_CHECK enum status extended_bind(struct backend *b, struct reader *r, struct error *err);
 /* A portal is only noted in `describing`. If its Execute comes next, as it nearly always does, the
@@ -128,6 +130,8 @@ MUST_CHECK enum status extended_close(struct backend *b, struct reader *r, struc
 MUST_CHECK enum status portal_create(struct backend *b, const char *name,
                                      struct statement *statement, size_t size, struct portal **out,
                                      struct error *err);
+/* Whether an event loop could run or drop every one. */
+bool portals_are_light(const struct backend *b);
 /* RowDescription, or NoData if `columns` is NULL. */
 MUST_CHECK enum status portal_describe(struct backend *b, struct portal *portal,
                                        const struct schema *columns, struct error *err);

@@ -287,15 +287,22 @@ static bool add_field(struct buffer *out, const struct array *array, size_t row,
     return true;
 }
 
+enum status pg_encode_field(struct buffer *out, const struct batch *batch, size_t column,
+                            size_t row, bool binary, struct zone zone, struct error *err) {
+    struct spelling as_text = {zone, .cut_nanos = true};
+    if (add_field(out, &batch->columns[column], row, binary ? NULL : &as_text))
+        return STATUS_OK;
+    return error_set(err, STATUS_INEXACT,
+                     "column \"%s\" holds a value that PostgreSQL's binary format cannot; ask for "
+                     "text",
+                     batch->schema->fields[column].name);
+}
+
 enum status pg_encode_row(struct buffer *out, const struct batch *batch, size_t row,
                           const bool *binary, struct zone zone, struct error *err) {
-    struct spelling as_text = {zone, .cut_nanos = true};
     buffer_add_be(out, batch->schema->count, 2);
     for (size_t i = 0; i < batch->schema->count; i++)
-        if (!add_field(out, &batch->columns[i], row, binary[i] ? NULL : &as_text))
-            return error_set(err, STATUS_INEXACT,
-                             "column \"%s\" holds a value that PostgreSQL's binary format "
-                             "cannot; ask for text",
-                             batch->schema->fields[i].name);
+        if (pg_encode_field(out, batch, i, row, binary[i], zone, err))
+            return error_status(err);
     return STATUS_OK;
 }

@@ -13,6 +13,10 @@ void pg_encode_text(struct buffer *out, const struct array *array, size_t row, s
  * STATUS_INEXACT for a value that the binary form cannot hold. */
 MUST_CHECK enum status pg_encode_row(struct buffer *out, const struct batch *batch, size_t row,
                                      const bool *binary, struct zone zone, struct error *err);
+/* One of its values. */
+MUST_CHECK enum status pg_encode_field(struct buffer *out, const struct batch *batch, size_t column,
+                                       size_t row, bool binary, struct zone zone,
+                                       struct error *err);
 
 /* The first column from which pg_encode_row would cut nanoseconds, or NULL. */
 const struct field *pg_find_nanoseconds(const struct batch *batch);

@@ -1,6 +1,7 @@
 /* Extended queries: Parse, Bind, Describe, Execute and Close. */
 #include <stdlib.h>
 
+#include "base/thread.h"
 #include "protocols/pgwire/backend_internal.h"
 #include "protocols/pgwire/parameters.h"
 #include "protocols/pgwire/sniff.h"
@@ -25,6 +26,20 @@ static void destroy_prepared(struct registry_entry *entry) {
     free(prepared);
 }
 
+static enum status check_thread(const struct prepared *prepared, struct error *err) {
+    return statement_is_light(prepared->statement) ? STATUS_OK : thread_check_may_block(err);
+}
+
+enum status extended_drop_unnamed(struct backend *b, struct error *err) {
+    struct registry_entry *entry = registry_find(&b->statements, "");
+    if (!entry)
+        return STATUS_OK;
+    if (check_thread(CONTAINER_OF(entry, struct prepared, entry), err))
+        return error_status(err);
+    registry_remove(&b->statements, "");
+    return STATUS_OK;
+}
+
 static enum status find_prepared(struct backend *b, const char *name, struct prepared **out,
                                  struct error *err) {
     struct registry_entry *entry = registry_find(&b->statements, name);
@@ -32,7 +47,7 @@ static enum status find_prepared(struct backend *b, const char *name, struct pre
         return error_set(err, STATUS_NO_STATEMENT, "prepared statement \"%s\" does not exist",
                          name);
     *out = CONTAINER_OF(entry, struct prepared, entry);
-    return STATUS_OK;
+    return check_thread(*out, err);
 }
 
 static enum status find_portal(struct backend *b, const char *name, struct portal **out,
@@ -91,9 +106,9 @@ enum status extended_parse(struct backend *b, struct reader *r, struct error *er
     struct reader oids = reader_of(read_bytes(r, 4 * count));
     if (backend_check_message(r, "Parse", err))
         return error_status(err);
-    if (!*name)
-        registry_remove(&b->statements, name);
-    else if (registry_find(&b->statements, name))
+    if (!*name && extended_drop_unnamed(b, err))
+        return error_status(err);
+    if (*name && registry_find(&b->statements, name))
         return error_set(err, STATUS_STATEMENT_EXISTS, "prepared statement \"%s\" already exists",
                          name);
 
@@ -218,11 +233,14 @@ enum status extended_bind(struct backend *b, struct reader *r, struct error *err
         registry_remove(&b->portals, bind.portal);
     else if (registry_find(&b->portals, bind.portal))
         return error_set(err, STATUS_CURSOR_EXISTS, "portal \"%s\" already exists", bind.portal);
-    if (portal_create(b, bind.portal, prepared->statement, size, &portal, err))
+    struct batch *parameters = NULL;
+    if (decode_parameters(b, prepared, &bind, &parameters, err) ||
+        portal_create(b, bind.portal, prepared->statement, size, &portal, err)) {
+        batch_release(parameters);
         return error_status(err);
+    }
+    portal->parameters = parameters;
     b->running = portal; /* so that an error drops it */
-    if (decode_parameters(b, prepared, &bind, &portal->parameters, err))
-        return error_status(err);
     portal->duplicate_sqlstate = prepared->duplicate_sqlstate;
     portal->format_count = bind.result_formats.count;
     if (portal->format_count > 0 && !(portal->binary = calloc(portal->format_count, sizeof(bool))))

@@ -2,9 +2,11 @@
 #include <stdlib.h>
 
 #include "base/metrics.h"
+#include "base/thread.h"
 #include "protocols/pgwire/backend_internal.h"
 #include "protocols/pgwire/copy_writer.h"
 #include "protocols/pgwire/encode.h"
+#include "protocols/pgwire/rows.h"
 
 METRIC(statements, METRIC_COUNTER, "weir_pgwire_statements_total",
        "Statements run for PostgreSQL clients.");
@@ -43,6 +45,13 @@ enum status portal_create(struct backend *b, const char *name, struct statement 
         return error_status(err);
     *out = portal;
     return STATUS_OK;
+}
+
+bool portals_are_light(const struct backend *b) {
+    const struct registry *portals = &b->portals;
+    return portals->count == 0 ||
+           (portals->count == 1 && portals->size <= LIGHT_MAX_SIZE &&
+            statement_is_light(CONTAINER_OF(portals->first, struct portal, entry)->statement));
 }
 
 static enum status set_formats(struct portal *portal, size_t count, bool binary,
@@ -160,12 +169,12 @@ static size_t begin_copy_data(struct backend *b, const struct portal *portal,
     return start;
 }
 
-static enum status send_row(struct backend *b, struct portal *portal,
-                            const struct copy_options *copy, struct error *err) {
+static enum status send_copy_row(struct backend *b, struct portal *portal,
+                                 const struct copy_options *copy, struct error *err) {
     struct buffer *out = &b->out;
-    size_t start = copy ? begin_copy_data(b, portal, copy) : message_begin(out, SERVER_DATA_ROW);
+    size_t start = begin_copy_data(b, portal, copy);
     enum status status = STATUS_OK;
-    if (copy && copy->format != COPY_BINARY)
+    if (copy->format != COPY_BINARY)
         copy_write_line(out, portal->batch, portal->next_row, copy, portal->zone);
     else
         status =
@@ -181,6 +190,19 @@ static enum status send_row(struct backend *b, struct portal *portal,
     portal->next_row++;
     portal->rows_sent++;
     return STATUS_OK;
+}
+
+/* Any that have a message to themselves, as DataRow or in binary COPY. */
+static enum status send_rows(struct backend *b, struct portal *portal, enum server_message message,
+                             struct error *err) {
+    size_t first = portal->next_row;
+    size_t count = MIN(portal->batch->rows - first, portal->row_limit - portal->rows_sent);
+    struct pg_rows rows = {portal->batch, portal->binary, portal->zone,
+                           message,       first,          first + count};
+    enum status status = pg_encode_rows(&b->out, &rows, BACKEND_HIGH_WATER, err);
+    portal->next_row = rows.next;
+    portal->rows_sent += rows.next - first;
+    return status;
 }
 
 static void warn_of_nanoseconds(struct backend *b, struct portal *portal) {
@@ -237,9 +259,12 @@ enum status portal_send_rows(struct backend *b, struct error *err) {
     }
     uint64_t before = portal->rows_sent;
     while (portal->next_row < portal->batch->rows && portal->rows_sent < portal->row_limit &&
-           b->out.size < BACKEND_HIGH_WATER && !b->out.failed)
-        if (send_row(b, portal, copy, err))
+           b->out.size < BACKEND_HIGH_WATER && !b->out.failed) {
+        bool alone = !copy || (copy->format == COPY_BINARY && portal->rows_sent > 0);
+        if (alone ? send_rows(b, portal, copy ? SERVER_COPY_DATA : SERVER_DATA_ROW, err)
+                  : send_copy_row(b, portal, copy, err))
             return error_status(err);
+    }
     metric_add(&rows_sent, (int64_t)(portal->rows_sent - before));
     return STATUS_OK;
 }
@@ -310,8 +335,12 @@ enum status portal_copy_done(struct backend *b, struct error *err) {
 /* ---- The start of a statement. ---- */
 
 static enum status execute(struct backend *b, struct portal *portal, struct error *err) {
-    metric_add(&statements, 1);
-    if (session_execute(b->session, portal->statement, portal->parameters, &portal->result, err)) {
+    /* A loop counts it afterwards, since it may leave it to a worker. */
+    metric_add(&statements, thread_may_block());
+    enum status status =
+        session_execute(b->session, portal->statement, portal->parameters, &portal->result, err);
+    metric_add(&statements, !thread_may_block() && !thread_declined(status));
+    if (status) {
         if (err->status == STATUS_EXISTS)
             b->sqlstate = portal->duplicate_sqlstate;
         return error_status(err);

@@ -19,12 +19,12 @@ static void look_ahead(struct backend *b) {
 
 enum status simple_begin(struct backend *b, struct reader *r, struct error *err) {
     struct bytes sql = bytes_of_string(read_string(r));
-    if (backend_check_message(r, "Query", err) || simple_check_encoding(sql, err))
+    if (backend_check_message(r, "Query", err) || simple_check_encoding(sql, err) ||
+        extended_drop_unnamed(b, err))
         return error_status(err);
     buffer_add_bytes(&b->script, sql);
     if (buffer_check(&b->script, err))
         return error_status(err);
-    registry_remove(&b->statements, "");
     b->rest = buffer_bytes(&b->script);
     look_ahead(b);
     b->phase = PHASE_SCRIPT;
