@@ -25,7 +25,9 @@ static struct known_zone *known;
  * reach the path, so no name leads out of the database. */
 static enum status descend(struct buffer *path, struct bytes name, struct error *err) {
     struct buffer listing = {0};
-    enum status status = fs_list(fs_system(), buffer_string(path), &listing, err);
+    const char *folder = buffer_string(path);
+    enum status status =
+        path->failed ? error_no_memory(err) : fs_list(fs_system(), folder, &listing, err);
     const char *found = NULL;
     for (struct reader r = reader_of(buffer_bytes(&listing)); !status && !found && r.left > 0;) {
         const char *entry = read_string(&r);
