@@ -1,0 +1,179 @@
+"""The same values, sent to Weir and to a real PostgreSQL, come back as the same bytes."""
+
+import json
+import os
+import random
+
+import pytest
+
+from pair import converse, copy_in, open_pair
+from raw_postgres import SYNC, bind, describe, execute, parse, query
+from shared_types import TYPES
+
+SEED = int(os.environ.get("WEIR_TEST_SEED", "1"))
+DRAWS = 150
+TEXT, BINARY = 0, 1
+COPY_FORMATS = ["text", "csv", "binary"]
+SELECT = "SELECT id, v, a FROM t ORDER BY id"
+
+
+@pytest.fixture
+def pair(server, catalog, postgres):
+    with open_pair(server, catalog, postgres) as opened:
+        yield opened
+
+
+def array_of(elements):
+    def spell(element):
+        return '"' + element.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+    return "{" + ",".join("NULL" if each is None else spell(each) for each in elements) + "}"
+
+
+def make_rows(values):
+    """Each value, beside an array of some."""
+    r = random.Random(SEED)
+    arrays = [[], [None], values]
+    arrays += [r.choices([*values, None, None], k=r.randrange(5)) for _ in values]
+    pairs = [*zip(values, map(array_of, arrays), strict=False), (None, None)]
+    return [[v if v is None else v.encode() for v in (str(i), *row)] for i, row in enumerate(pairs)]
+
+
+def draw_values(shared):
+    r = random.Random(SEED)
+    return [*shared.edges, *(shared.draw(r) for _ in range(DRAWS))]
+
+
+def executions(sql, rows, oids=(), given=TEXT, wanted=TEXT):
+    """In pipelines small enough that neither side waits for the other to read."""
+    for start in range(0, len(rows), 20):
+        messages = [parse(sql, oids=oids)]
+        for row in rows[start : start + 20]:
+            messages += [bind(*row, formats=[given], results=[wanted]), execute()]
+        yield *messages, SYNC
+
+
+def rows_in(heard):
+    return [each[1] for each in heard if each[0] == "D"]
+
+
+def select(sql, wanted):
+    return parse(sql), bind(results=[wanted]), describe("P"), execute(), SYNC
+
+
+def literal(value):
+    return b"NULL" if value is None else b"'" + value.replace(b"'", b"''") + b"'"
+
+
+def fill_every_way(pair, shared, rows):
+    insert, oids = "INSERT INTO t VALUES ($1, $2, $3)", [23, shared.oid, shared.array_oid]
+    for messages in executions(insert, rows):
+        pair.succeed(*messages)
+    binary_rows = rows_in(converse(pair.postgres, *select(SELECT, BINARY)))
+    copies = {}
+    for form in COPY_FORMATS:
+        converse(pair.postgres, query(f"COPY t TO STDOUT (FORMAT {form})"))
+        copies[form] = b"".join(pair.postgres.bodies("d"))
+
+    for messages in [
+        *executions(insert, rows, oids),
+        *executions(insert, binary_rows, given=BINARY),
+        *executions(insert, binary_rows, oids, given=BINARY),
+        *(copy_in(f"COPY t FROM STDIN (FORMAT {form})", data) for form, data in copies.items()),
+    ]:
+        pair.succeed(*messages)
+    tuples = (b"(" + b",".join(map(literal, row)) + b")" for row in rows)
+    pair.succeed(query(b"INSERT INTO t VALUES " + b",".join(tuples)))
+    return 8 * len(rows)
+
+
+def read_every_way(pair, count):
+    for wanted in (TEXT, BINARY):
+        assert len(rows_in(pair.succeed(*select(SELECT, wanted)))) == count
+    for form in COPY_FORMATS:
+        pair.succeed(query(f"COPY ({SELECT}) TO STDOUT (FORMAT {form})"))
+
+
+def store_and_read(pair, shared, values):
+    for client, sql in (pair.weir, shared.sql), (pair.postgres, shared.in_postgres or shared.sql):
+        create = f"CREATE TABLE t (id INTEGER, v {sql}, a {sql}[])"
+        assert client.ask(query(create)) == "C(CREATE TABLE) ZI"
+    count = fill_every_way(pair, shared, make_rows(values))
+    read_every_way(pair, count)
+    assert pair.weir.ask(query("FLUSH")) == "C(FLUSH) ZI"
+    read_every_way(pair, count)
+
+
+@pytest.mark.parametrize("shared", [t for t in TYPES if t.storable], ids=lambda t: t.sql)
+def test_stored_values_are_the_same_hot_and_published(pair, shared):
+    store_and_read(pair, shared, draw_values(shared))
+
+
+def echo(pair, shared, values):
+    rows, oids = make_rows(values), [23, shared.oid, shared.array_oid]
+    sql = "SELECT $1, $2, $3"
+    if shared.sql.startswith("NUMERIC"):  # an array of DuckDB's has one scale
+        sql = f"SELECT $1, $2::{shared.sql}, $3::{shared.sql}[]"
+    pair.succeed(parse(sql, oids=oids), describe("S"), SYNC)
+    binary_rows = []
+    for wanted in (TEXT, BINARY):
+        for messages in executions(sql, rows, oids, TEXT, wanted):
+            heard = pair.succeed(*messages)
+            binary_rows += rows_in(heard) if wanted == BINARY else []
+    assert len(binary_rows) == len(rows)
+    for wanted in (TEXT, BINARY):
+        for messages in executions(sql, binary_rows, oids, BINARY, wanted):
+            pair.succeed(*messages)
+
+
+def test_parameters_come_back_the_same(pair):
+    for shared in TYPES:
+        if not shared.in_postgres:
+            echo(pair, shared, [*shared.unstorable, *draw_values(shared)])
+
+
+def test_a_numeric_parameter_keeps_its_own_scale(pair):
+    values = [b"0", b"0.00", b"1.50", b"-1e3", b"1e-20", b"100000000.0001", b"9" * 38, b"-.5"]
+    for wanted in (TEXT, BINARY):
+        for messages in executions("SELECT $1", [[v] for v in values], [1700], TEXT, wanted):
+            assert len(rows_in(pair.succeed(*messages))) == len(values)
+
+
+def test_the_types_of_the_catalog_are_the_same(pair):
+    """Their names differ, since a query's casts are respelled and these are not."""
+    for ours, theirs, value in [
+        ("__weir_oid", "oid", "4294967295"),
+        ("__weir_oid[]", "oid[]", "ARRAY[1, NULL]"),
+        ("__weir_xid", "xid", "'7'"),
+        ("__weir_regclass", "regclass", "4000000000"),
+        ("__weir_name", "name", "'a b'"),
+        ("__weir_name[]", "name[]", "ARRAY['a b', '']"),
+        ("__weir_char", '"char"', "'r'"),
+        ("__weir_char", '"char"', "''"),
+        ("__weir_char[]", '"char"[]', "ARRAY['i', 'o']"),
+        ("__weir_varchar", "varchar", "'a'"),
+    ]:
+        for wanted in (TEXT, BINARY):
+            heard = converse(pair.weir, *select(f"SELECT {value}::{ours}", wanted))
+            assert heard == converse(pair.postgres, *select(f"SELECT {value}::{theirs}", wanted))
+    for oid, value in [(22, b"1 -2 3"), (30, b"23 4294967295"), (26, b"7"), (1028, b"{1,2}")]:
+        for wanted in (TEXT, BINARY):
+            run = bind(value, results=[wanted]), describe("P"), execute(), SYNC
+            [[echoed]] = rows_in(pair.succeed(parse("SELECT $1", oids=[oid]), *run))
+        pair.succeed(bind(echoed, formats=[BINARY]), execute(), SYNC)
+
+
+def test_an_array_of_several_dimensions_fills_a_list_of_lists(pair):
+    """It comes back as JSON, because a list's lists may differ in length."""
+    pair.succeed(query("CREATE TABLE t (id INTEGER, v INTEGER[][], a TEXT[][][])"))
+    row = [b"1", b"{{1,2},{NULL,4}}", b'{{{a,"b,"}},{{NULL,"NULL"}}}']
+    insert, oids = "INSERT INTO t VALUES ($1, $2, $3)", [23, 1007, 1009]
+    [messages] = executions(insert, [row, [b"2", b"{}", b"{}"]], oids)
+    pair.succeed(*messages)
+    binary_rows = rows_in(converse(pair.postgres, *select(SELECT, BINARY)))
+    [messages] = executions(insert, binary_rows, oids, BINARY)
+    pair.succeed(*messages)
+    ours = rows_in(converse(pair.weir, query(SELECT)))
+    as_json = query("SELECT id, to_json(v), to_json(a) FROM t ORDER BY id")
+    assert ours == rows_in(converse(pair.postgres, as_json))
+    assert json.loads(ours[0][1]) == [[1, 2], [None, 4]]
