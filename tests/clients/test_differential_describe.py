@@ -1,4 +1,4 @@
-"""Weir and a real PostgreSQL say the same of a statement: its parameters, and where its fault is."""
+"""Weir and a real PostgreSQL say the same of a statement: its parameters, and where it is wrong."""
 
 import pytest
 
