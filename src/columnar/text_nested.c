@@ -72,21 +72,36 @@ static struct bytes read_bare(struct reader *r, enum place place) {
     return bytes_trim(read_bytes(r, size));
 }
 
+/* An element of a PostgreSQL array without quotes, but with a backslash. */
+static void read_escaped(struct reader *r, struct buffer *out) {
+    size_t kept = 0; /* without the spaces after it */
+    while (r->left > 0 && !r->failed && !strchr(",{}\"", *r->at)) {
+        uint8_t c = (uint8_t)read_le(r, 1);
+        buffer_add_byte(out, c == '\\' ? (uint8_t)read_le(r, 1) : c);
+        kept = ascii_is_space(c) ? kept : out->size;
+    }
+    out->size = kept;
+}
+
 /* The text of one item, valid until the next; or *null. */
 static enum status read_token(struct parser *p, enum place place, struct bytes *text, bool *null,
                               struct error *err) {
     struct reader *r = &p->input;
     scan_spaces(r);
     bool single = scan_peek(r) == '\'' && place != IN_POSTGRES_ARRAY;
+    bool json = !single && (place == IN_BRACKETS || place == AS_KEY);
+    p->unquoted.size = 0;
     if (!single && scan_peek(r) != '"') {
+        struct reader start = *r;
         *text = read_bare(r, place);
         *null = text->size == 0 || bytes_is_nocase(*text, "null");
-        return text->size == 0 && place != IN_PARENTHESES ? malformed(p, err) : STATUS_OK;
-    }
-    p->unquoted.size = 0;
-    bool json = !single && (place == IN_BRACKETS || place == AS_KEY);
-    if (!(json ? json_read_string(r, &p->unquoted) : read_sql_string(r, &p->unquoted)))
+        if (place != IN_POSTGRES_ARRAY || scan_peek(r) != '\\')
+            return text->size == 0 && place != IN_PARENTHESES ? malformed(p, err) : STATUS_OK;
+        *r = start;
+        read_escaped(r, &p->unquoted);
+    } else if (!(json ? json_read_string(r, &p->unquoted) : read_sql_string(r, &p->unquoted))) {
         return malformed(p, err);
+    }
     *text = buffer_bytes(&p->unquoted);
     *null = false;
     return buffer_check(&p->unquoted, err);
@@ -178,7 +193,24 @@ bool text_opens(const struct type *type, struct bytes text) {
     return text.size > 0 && opens(type, text.data[0]);
 }
 
+/* "[0:2]=" may come before a PostgreSQL array. Lists have no bounds of their own. */
+static void skip_bounds(struct reader *input) {
+    struct reader r = *input;
+    while (!r.failed && scan_char(&r, '[')) {
+        scan_minus(&r);
+        scan_digits(&r, 1, 10);
+        r.failed |= !scan_char(&r, ':');
+        scan_minus(&r);
+        scan_digits(&r, 1, 10);
+        r.failed |= !scan_char(&r, ']');
+    }
+    if (!r.failed && scan_char(&r, '=') && scan_peek(&r) == '{')
+        *input = r;
+}
+
 static enum status parse_nested(struct parser *p, struct builder *out, struct error *err) {
+    if (out->type->id == TYPE_LIST)
+        skip_bounds(&p->input);
     uint8_t opener = (uint8_t)read_le(&p->input, 1);
     size_t first = out->children[0].length;
     enum status status;

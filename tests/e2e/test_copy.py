@@ -109,7 +109,7 @@ def test_bad_data_stores_nothing_and_leaves_the_session_usable(db):
     for form, data, error, words in [
         ("text", b"1\ta\nx\tb\n", errors.InvalidTextRepresentation, 'line 2, column "id"'),
         ("text", b"1\ta\n1.5\tb\n", errors.NumericValueOutOfRange, 'line 2, column "id"'),
-        ("text", b"1\t\xff\n", errors.InvalidTextRepresentation, 'line 1, column "s"'),
+        ("text", b"1\t\xff\n", errors.CharacterNotInRepertoire, 'line 1, column "s"'),
         ("text", b"1\ta\n\\N\tb\n", errors.NotNullViolation, 'row 2, column "id"'),
         ("text", b"1\ta\n2\n", errors.BadCopyFileFormat, "line 2: missing data"),
         ("csv", b'1,a\n2,"b\n', errors.BadCopyFileFormat, "line 2: a quoted field"),

@@ -197,8 +197,10 @@ enum status pg_decode_binary(struct builder *out, struct pg_type type, struct by
 size_t pg_array_depth(struct bytes value, bool binary) {
     struct reader r = reader_of(value);
     size_t depth = binary ? read_be(&r, 4) : 0;
-    for (size_t i = 0; !binary && i < value.size && (value.data[i] == '{' || value.data[i] == ' ');
-         i++)
+    size_t i = 0;
+    while (!binary && i < value.size && strchr("[]:=- 0123456789", value.data[i])) /* its bounds */
+        i++;
+    for (; !binary && i < value.size && (value.data[i] == '{' || value.data[i] == ' '); i++)
         depth += value.data[i] == '{';
     return MAX(MIN(depth, PG_MAX_DIMENSIONS), 1);
 }
