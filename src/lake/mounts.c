@@ -65,6 +65,12 @@ static enum status detach(struct mounts *mounts, const char *name, struct error 
     return run(mounts, &sql, err);
 }
 
+static enum status detach_sides(struct mounts *mounts, const struct lake *lake, struct error *err) {
+    struct buffer sql = {0};
+    attach_write_detach_sides(&sql, lake_id(lake));
+    return run(mounts, &sql, err);
+}
+
 static void mount_destroy(struct mount *mount) {
     for (size_t i = 0; i < mount->view_count; i++)
         lake_table_release(mount->views[i]);
@@ -80,7 +86,8 @@ void mounts_destroy(struct mounts *mounts) {
         next = mount->next;
         /* Until it is detached, a DuckLake in which a commit once failed keeps the engine alive. */
         struct error err;
-        if (!lake_is_streaming(mount->lake) && detach(mounts, lake_name(mount->lake), &err))
+        if (lake_is_streaming(mount->lake) ? detach_sides(mounts, mount->lake, &err)
+                                           : detach(mounts, lake_name(mount->lake), &err))
             logging_warning("detach_failed", "%s", err.message);
         mount_destroy(mount);
     }
@@ -223,7 +230,8 @@ static enum status unmount(struct mounts *mounts, struct mount **link, struct er
     struct mount *mount = *link;
     char hidden[HIDDEN_NAME_SIZE];
     mounts_hidden_name(mount->number, hidden);
-    if (detach(mounts, lake_name(mount->lake), err) || detach(mounts, hidden, err))
+    if (detach(mounts, lake_name(mount->lake), err) || detach(mounts, hidden, err) ||
+        detach_sides(mounts, mount->lake, err))
         return error_prefix(err, "closing catalog \"%s\"", lake_name(mount->lake));
     pthread_mutex_lock(&mounts->mutex);
     *link = mount->next;

@@ -29,5 +29,8 @@ struct reading;
 
 MUST_CHECK enum status reading_begin(struct mounts *mounts, struct engine_connection *connection,
                                      struct append *own, struct reading **out, struct error *err);
+/* Before the statement, if its transaction has corrected streams. Borrows; accepts NULL. */
+struct overlay;
+void reading_set_overlay(struct reading *reading, const struct overlay *overlay);
 /* Accepts NULL. */
 void reading_end(struct reading *reading);

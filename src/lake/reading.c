@@ -13,6 +13,7 @@
 #include "base/quote.h"
 #include "lake/attach.h"
 #include "lake/mounted.h"
+#include "lake/overlay.h"
 
 /* One catalog. Its pin lasts while more scans may be opened against the same snapshot. */
 struct hold {
@@ -30,6 +31,7 @@ struct reading {
     struct mounts *mounts;
     struct engine_connection *connection;
     struct append *own;
+    const struct overlay *overlay;
     struct hold *holds;
 };
 
@@ -136,7 +138,10 @@ static enum status write_rows(struct reading *reading, const struct hold *hold, 
                               const struct lake_table *table, struct buffer *sql,
                               struct error *err) {
     bool own = reading->own && append_lake(reading->own) == hold->lake;
+    const char *corrected = overlay_find(reading->overlay, hold->lake, table->id);
+    hidden = corrected ? corrected : hidden;
     struct log_scan_options options = {.table = table->id,
+                                       .from_offset = corrected ? OVERLAY_STAGED_OFFSET : 0,
                                        .schema = table->columns,
                                        .end = hold->end,
                                        .pending = own ? append_write(reading->own) : NULL};
@@ -159,7 +164,7 @@ static enum status write_rows(struct reading *reading, const struct hold *hold, 
     if (engine_write_scan(reading->connection, sql, table->columns, scan, err))
         return error_status(err);
     /* Reading the progress costs as much as the rest of a small query. */
-    if (may_overlap(hold)) {
+    if (!corrected && may_overlap(hold)) {
         buffer_add_string(sql, " WHERE " ENGINE_OFFSET_COLUMN " >= ");
         attach_write_next_offset(sql, hidden, table->id);
     }
@@ -218,6 +223,10 @@ enum status reading_begin(struct mounts *mounts, struct engine_connection *conne
     engine_set_reader(connection, &reading->reader);
     *out = reading;
     return STATUS_OK;
+}
+
+void reading_set_overlay(struct reading *reading, const struct overlay *overlay) {
+    reading->overlay = overlay;
 }
 
 void reading_end(struct reading *reading) {

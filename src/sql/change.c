@@ -42,11 +42,25 @@ static enum status infer_assigned(struct statement *statement, const struct chan
     return status;
 }
 
+static enum status describe_source(struct statement *statement, struct change_plan *plan,
+                                   struct error *err) {
+    struct part query = {statement};
+    struct schema *columns = NULL;
+    enum status status =
+        plan_needs_source(plan, &query) ? part_describe(&query, &columns, err) : STATUS_OK;
+    if (status == STATUS_OK && columns)
+        status = plan_take_source(plan, columns, err);
+    part_free(&query);
+    return status;
+}
+
 enum status change_describe(struct statement *statement, const struct route *route,
                             struct error *err) {
     struct change_plan plan = {0};
     struct part query = {statement};
     enum status status = change_parse(&statement->command, &plan.arena, &plan.change, err);
+    if (status == STATUS_OK)
+        status = describe_source(statement, &plan, err);
     if (status == STATUS_OK)
         status = plan_make(&plan, route, err);
     if (status == STATUS_OK)
@@ -214,7 +228,8 @@ static enum status apply(struct run *run, size_t number, struct error *err) {
     if (status != STATUS_OK || count == found->rows.input.rows)
         return status;
     return error_set(err, STATUS_UNSUPPORTED,
-                     "table \"%s\" has rows from another program that cannot be told apart",
+                     "a row of \"%s\" would change twice: an assignment gives several values, or "
+                     "another program wrote rows that cannot be told apart",
                      run->plan.table->name);
 }
 
@@ -275,6 +290,17 @@ static enum status empty(struct run *run, struct lake_table *table, struct error
     return status;
 }
 
+static enum status read_source(struct run *run, struct error *err) {
+    struct part query = {run->call->statement};
+    if (!plan_needs_source(&run->plan, &query))
+        return STATUS_OK;
+    enum status status = part_run(&query, run->call->parameters, NULL, err);
+    if (status == STATUS_OK)
+        status = plan_take_source(&run->plan, query.result->columns, err);
+    part_free(&query);
+    return status;
+}
+
 static enum status execute(struct run *run, struct error *err) {
     struct call *call = run->call;
     struct lake_table *table = NULL; /* so that a wrong name does not wait for the lock */
@@ -283,6 +309,8 @@ static enum status execute(struct run *run, struct error *err) {
         status =
             lake_find_table(call->route.lake, call->route.schema, call->route.name, &table, err);
     lake_table_release(table);
+    if (status == STATUS_OK)
+        status = read_source(run, err);
     if (status == STATUS_OK)
         status = correction_begin(call->session, call->route.lake, err);
     run->correction = call->session->transaction.correction;

@@ -27,10 +27,17 @@ enum action_match {
     WHEN_ONLY_IN_TARGET
 };
 
+enum whole_row {
+    ROW_LISTED,
+    ROW_BY_POSITION, /* the assignments are still to be made from the source's columns */
+    ROW_BY_NAME
+};
+
 struct action {
     enum action_kind kind;
     enum action_match match;
     struct bytes condition;
+    enum whole_row whole_row;
     struct assignment *assignments;
 };
 
@@ -45,7 +52,8 @@ struct row_change {
     struct change_target target;
     const char *alias;
     struct bytes source;
-    struct bytes join; /* MERGE: from ON or USING on */
+    struct bytes source_name; /* MERGE: as SQL; empty if the source is a join */
+    struct bytes join;        /* MERGE: from ON or USING on */
     struct bytes where, returning;
     struct action actions[CHANGE_MAX_ACTIONS];
     size_t action_count;

@@ -119,9 +119,21 @@ static void parse_truncate(struct parser *p, struct row_change *c) {
 
 /* ---- MERGE. ---- */
 
+/* DuckDB's short forms, which take the whole of the source's row. */
+static bool accept_whole_row(struct parser *p, struct action *action) {
+    if (parser_accept(p, "BY NAME"))
+        action->whole_row = ROW_BY_NAME;
+    else if (parser_accept(p, "BY POSITION") || parser_accept(p, "SET *") ||
+             parser_accept(p, "*") || p->token.kind == TOKEN_END || token_is(p->token, "WHEN"))
+        action->whole_row = ROW_BY_POSITION;
+    if (action->whole_row)
+        (void)parser_accept(p, "*");
+    return action->whole_row != ROW_LISTED;
+}
+
 static void parse_insert(struct parser *p, struct action *action) {
     action->kind = ACTION_INSERT;
-    if (parser_accept(p, "DEFAULT VALUES"))
+    if (parser_accept(p, "DEFAULT VALUES") || accept_whole_row(p, action))
         return;
     struct name_list columns = accept_columns(p);
     parser_expect(p, "VALUES");
@@ -147,8 +159,25 @@ static void parse_action(struct parser *p, struct action *action) {
         action->kind = ACTION_DELETE;
     } else {
         parser_expect(p, "UPDATE");
-        parse_set(p, action);
+        action->kind = ACTION_UPDATE;
+        if (!accept_whole_row(p, action))
+            parse_set(p, action);
     }
+}
+
+/* Its alias, or else the name of its table or function. */
+static struct bytes name_source(struct bytes source) {
+    struct bytes name = bytes_of_string("unnamed_subquery"); /* as DuckDB has it */
+    struct error ignored;
+    for (struct parser p = parser_of(source, NULL, &ignored); p.token.kind != TOKEN_END;
+         parser_skip(&p)) {
+        if (token_is(p.token, "JOIN"))
+            return (struct bytes){0};
+        if ((p.token.kind == TOKEN_WORD && !token_is(p.token, "AT")) ||
+            p.token.kind == TOKEN_QUOTED_NAME)
+            name = p.token.text;
+    }
+    return name;
 }
 
 /* The source may itself be a join, so the last condition is the one with the target. */
@@ -169,6 +198,7 @@ static void parse_merge(struct parser *p, struct row_change *c) {
     parse_target(p, c);
     parser_expect(p, "USING");
     parse_source(p, c);
+    c->source_name = name_source(c->source);
     parser_expect(p, "WHEN");
     c->action_count = 0;
     do {

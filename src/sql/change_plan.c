@@ -8,13 +8,74 @@
 #define ACTION_COLUMN "__weir_action"
 #define IN_SOURCE_COLUMN "__weir_in_source"
 
+/* ---- MERGE's source. ---- */
+
+static const char *source_column(struct change_plan *plan, const char *name) {
+    struct buffer sql = {0};
+    if (plan->change.source_name.size > 0)
+        buffer_printf(&sql, "%.*s.", BYTES_ARG(plan->change.source_name));
+    quote_sql_name(&sql, name);
+    const char *text = sql.failed ? NULL : arena_string(&plan->arena, buffer_bytes(&sql));
+    buffer_free(&sql);
+    return text;
+}
+
+bool plan_needs_source(const struct change_plan *plan, struct part *query) {
+    bool needs = false;
+    for (size_t i = 0; i < plan->change.action_count; i++)
+        needs |= plan->change.actions[i].whole_row != ROW_LISTED;
+    if (!needs)
+        return false;
+    part_add(query, plan->change.with);
+    buffer_add_string(&query->sql, " FROM ");
+    part_add(query, plan->change.source);
+    buffer_add_string(&query->sql, " LIMIT 0");
+    return true;
+}
+
+enum status plan_take_source(struct change_plan *plan, const struct schema *source,
+                             struct error *err) {
+    for (size_t i = 0; i < plan->change.action_count; i++) {
+        struct action *action = &plan->change.actions[i];
+        for (size_t j = source->count; action->whole_row != ROW_LISTED && j-- > 0;) {
+            struct assignment *made = arena_alloc(&plan->arena, 1, sizeof *made);
+            const char *name = arena_string(&plan->arena, bytes_of_string(source->fields[j].name));
+            const char *value = name ? source_column(plan, name) : NULL;
+            if (!made || !value)
+                return error_no_memory(err);
+            *made = (struct assignment){action->whole_row == ROW_BY_NAME ? name : NULL,
+                                        bytes_of_string(value), action->assignments};
+            action->assignments = made;
+        }
+    }
+    return STATUS_OK;
+}
+
+/* MERGE's INSERT sees only the source, but the query has the target's columns as well. */
+static enum status point_at_source(struct change_plan *plan, struct cell *value,
+                                   struct error *err) {
+    struct parser p = parser_of(value->text, &plan->arena, err);
+    if (value->kind != CELL_EXPRESSION || parser_peek(&p).kind != TOKEN_END ||
+        (p.token.kind != TOKEN_WORD && p.token.kind != TOKEN_QUOTED_NAME))
+        return STATUS_OK;
+    const char *name = parser_name(&p);
+    const struct schema *target = plan->table->columns;
+    if (p.status != STATUS_OK || !fields_find(target->fields, target->count, bytes_of_string(name)))
+        return p.status;
+    const char *qualified = source_column(plan, name);
+    if (!qualified)
+        return error_no_memory(err);
+    value->text = bytes_of_string(qualified);
+    return STATUS_OK;
+}
+
 /* ---- Each action's columns. ---- */
 
 static enum status find_assigned(const struct lake_table *table, const char *name, size_t position,
                                  const struct field **out, struct error *err) {
     const struct schema *all = table->columns;
     if (!name && position >= all->count)
-        return error_set(err, STATUS_SYNTAX, "INSERT has more expressions than target columns");
+        return error_set(err, STATUS_SYNTAX, "there are more values than target columns");
     *out =
         name ? fields_find(all->fields, all->count, bytes_of_string(name)) : &all->fields[position];
     return *out ? STATUS_OK
@@ -47,9 +108,15 @@ static enum status plan_action(struct change_plan *plan, const struct action *ac
                              column->name);
         seen[column - all->fields] = true;
         struct parser p = parser_of(a->value, NULL, err);
-        values[out->assigned++] = cell_parse(&p, &column->type);
+        struct cell *value = &values[out->assigned++];
+        *value = cell_parse(&p, &column->type);
+        if (action->kind == ACTION_INSERT && point_at_source(plan, value, err) != STATUS_OK)
+            return error_status(err);
         fields[count++] = *column;
     }
+    if (action->whole_row == ROW_BY_POSITION && out->assigned != all->count)
+        return error_set(err, STATUS_SYNTAX, "the source has fewer columns than table \"%s\"",
+                         plan->table->name);
     for (size_t i = 0; plan->change.returning.size > 0 && i < all->count; i++)
         if (!seen[i])
             fields[count++] = all->fields[i];

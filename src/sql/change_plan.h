@@ -35,7 +35,11 @@ struct change_plan {
     size_t width; /* of the query */
 };
 
-/* After change_parse into plan->change. */
+/* After change_parse into plan->change. If this writes a query, give its columns to
+ * plan_take_source before plan_make. */
+bool plan_needs_source(const struct change_plan *plan, struct part *query);
+MUST_CHECK enum status plan_take_source(struct change_plan *plan, const struct schema *source,
+                                        struct error *err);
 MUST_CHECK enum status plan_make(struct change_plan *plan, const struct route *route,
                                  struct error *err);
 void plan_free(struct change_plan *plan);

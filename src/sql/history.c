@@ -60,7 +60,7 @@ static bool is_name(struct token token) {
     return token.kind == TOKEN_WORD || token.kind == TOKEN_QUOTED_NAME;
 }
 
-static bool may_apply(struct bytes sql) {
+bool history_is_named(struct bytes sql) {
     for (struct token last = {0}, token; (token = token_next(&sql)).kind != TOKEN_END;
          last = token) {
         if (!is_name(last) || !token_is(token, "("))
@@ -183,7 +183,7 @@ static bool may_start_item(struct token last, struct token token) {
 
 enum status history_rewrite(struct buffer *sql, const struct history_resolver *resolver,
                             struct error *err) {
-    if (sql->failed || !may_apply(buffer_bytes(sql)))
+    if (sql->failed)
         return STATUS_OK;
     struct rewrite r = {resolver, .copied = sql->data, .err = err};
     struct arena arena = {0};

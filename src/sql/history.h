@@ -18,7 +18,10 @@ struct history_resolver {
     const char *current_database;
 };
 
-/* Rewrites *sql in place. Costs one pass over the tokens when there is nothing to do. Text that
- * does not parse is left for DuckDB to refuse. */
+/* Whether the text may have time travel or one of DuckLake's functions. Those do their work as they
+ * are prepared, so their plan is good for one execution. */
+bool history_is_named(struct bytes sql);
+
+/* Rewrites *sql in place. Text that does not parse is left for DuckDB to refuse. */
 MUST_CHECK enum status history_rewrite(struct buffer *sql, const struct history_resolver *resolver,
                                        struct error *err);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "engine/aliases.h"
+#include "sql/history.h"
 #include "sql/pg/hooks.h"
 #include "sql/pg/layer.h"
 #include "sql/pg/rewrite.h"
@@ -85,7 +86,8 @@ enum status query_prepare_text(struct statement *statement, struct buffer *sql,
     struct session *session = statement->session;
     bool changed;
     enum status status = pg_translate(session, sql, &changed, err);
-    if (status == STATUS_OK)
+    statement->names_history = history_is_named(buffer_bytes(sql));
+    if (status == STATUS_OK && statement->names_history)
         status = side_rewrite_history(session, sql, err);
     statement->names_catalog = pg_layer_is_named(buffer_bytes(sql));
     const char *text = buffer_string(sql);
@@ -107,7 +109,7 @@ enum status query_prepare_text(struct statement *statement, struct buffer *sql,
 static bool is_prepared(const struct statement *statement, struct bytes sql) {
     const struct link *link = statement->session->link;
     return statement->link == link && statement->link_moves == link->moves &&
-           statement->prepared_from == sql.data;
+           statement->prepared_from == sql.data && !statement->names_history;
 }
 
 enum status query_prepare(struct statement *statement, struct bytes sql, struct error *err) {

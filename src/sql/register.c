@@ -1,18 +1,22 @@
 /* DuckLake takes a file on trust. It adds one as often as it is named, and answers wrongly, about
  * the whole table, once it has one that lacks statistics or columns, or whose bounds leave out a
- * NaN. So each path is resolved and looked up first, and such a file is registered as a copy. */
+ * NaN. Its clean-up deletes the file, even if another table has it too. So each path is resolved
+ * and looked up first, and the table gets a hard link of its own, or else a mended copy. */
 #include "sql/register.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/quote.h"
 #include "base/random.h"
 #include "sql/part.h"
 
-/* A copy is <prefix><MD5 of the original's path>-<UUID>.parquet, in the catalog's folder. */
-#define COPY_PREFIX "copy-of-"
+/* A link or a copy is <folder>[/<key>=<value>...]/<prefix><MD5 of the original's
+ * path>-<UUID>.parquet in the catalog's folder. */
+#define OWN_FOLDER "_registered"
+#define OWN_PREFIX "from-"
 
 enum {
     MD5_TEXT_SIZE = 32
@@ -167,12 +171,12 @@ static bool has_column(const struct registration *r, const char *name) {
     return false;
 }
 
-/* A copy is known by the digest in its name. */
+/* An original is known by the digest in the name of its link or copy. */
 static void add_known(struct registration *r, const char *path) {
     char resolved[PATH_MAX];
-    const char *name = strstr(path, "/" COPY_PREFIX);
-    if (name && strlen(name) > sizeof COPY_PREFIX + MD5_TEXT_SIZE)
-        add_path(r, &r->known, bytes_of(name + sizeof COPY_PREFIX, MD5_TEXT_SIZE));
+    const char *slash = strrchr(path, '/'), *name = slash ? strstr(slash, "/" OWN_PREFIX) : NULL;
+    if (name && strlen(name) > sizeof OWN_PREFIX + MD5_TEXT_SIZE)
+        add_path(r, &r->known, bytes_of(name + sizeof OWN_PREFIX, MD5_TEXT_SIZE));
     add_path(r, &r->known, bytes_of_string(realpath(path, resolved) ? resolved : path));
 }
 
@@ -273,28 +277,47 @@ static enum status study_file(struct registration *r, const char *path, struct s
     return status == STATUS_OK ? buffer_check(&out->additions, err) : status;
 }
 
-static void choose(struct registration *r, const char *path) {
-    buffer_add_string(&r->chosen, r->chosen.size > 0 ? ", " : "");
-    quote_sql_string(&r->chosen, path);
+/* DuckLake reads partition values from the folders that are named key=value. */
+static void write_own_folder(const struct registration *r, const char *path, struct buffer *out) {
+    buffer_printf(out, "%s" OWN_FOLDER, r->data_path);
+    for (const char *end; (end = strchr(path + 1, '/')); path = end)
+        if (memchr(path, '=', (size_t)(end - path)))
+            buffer_add(out, path, (size_t)(end - path));
 }
 
-static enum status choose_copy(struct registration *r, const char *path, const struct study *study,
-                               struct error *err) {
-    char uuid[UUID_TEXT_SIZE];
-    random_uuid(uuid);
-    struct buffer copy = {0};
-    buffer_printf(&copy, "%s" COPY_PREFIX "%s-%s.parquet", r->data_path, study->digest, uuid);
+static enum status copy_file(struct registration *r, const char *path, const struct study *study,
+                             const char *own, struct error *err) {
     buffer_add_string(&r->sql, "COPY (SELECT *");
     buffer_add_bytes(&r->sql, buffer_bytes(&study->additions));
     write_scan(r, path);
     buffer_add_string(&r->sql, ") TO ");
-    quote_sql_string(&r->sql, buffer_string(&copy));
-    choose(r, buffer_string(&copy));
+    quote_sql_string(&r->sql, own);
     r->copied++;
-    r->sql.failed |= copy.failed;
-    buffer_free(&copy);
-    enum status status = fs_make_folder(r->call->session->service->config.fs, r->data_path, err);
-    return status == STATUS_OK ? ask(r, NULL, err) : status;
+    return ask(r, NULL, err);
+}
+
+/* Being in the catalog's folder, the link or copy is synced when the transaction commits. */
+static enum status adopt(struct registration *r, const char *path, const struct study *study,
+                         struct error *err) {
+    char uuid[UUID_TEXT_SIZE];
+    random_uuid(uuid);
+    struct buffer own = {0};
+    write_own_folder(r, path, &own);
+    const char *text = buffer_string(&own);
+    enum status status = buffer_check(&own, err);
+    if (status == STATUS_OK)
+        status = fs_make_folder(r->call->session->service->config.fs, text, err);
+    buffer_printf(&own, "/" OWN_PREFIX "%s-%s.parquet", study->digest, uuid);
+    text = buffer_string(&own);
+    if (status == STATUS_OK)
+        status = buffer_check(&own, err);
+    if (status == STATUS_OK &&
+        (study->misleads || study->additions.size > 0 || link(path, text) != 0))
+        status = copy_file(r, path, study, text, err);
+    buffer_add_string(&r->chosen, r->chosen.size > 0 ? ", " : "");
+    quote_sql_string(&r->chosen, text);
+    buffer_free(&own);
+    return status;
 }
 
 static enum status consider(struct registration *r, const char *path, struct error *err) {
@@ -305,10 +328,8 @@ static enum status consider(struct registration *r, const char *path, struct err
         error_format_prefix(err, "%s", path);
     else if (known || is_known(r, study.digest))
         r->skipped++;
-    else if (study.misleads || study.additions.size > 0)
-        status = choose_copy(r, path, &study, err);
     else
-        choose(r, path);
+        status = adopt(r, path, &study, err);
     buffer_free(&study.additions);
     return status;
 }
@@ -340,10 +361,11 @@ enum status register_files(struct call *call, bool has_written, struct error *er
     if (r.skipped > 0)
         result_add_notice(call->result, "files skipped, since the table has them: %zu", r.skipped);
     if (r.copied > 0)
-        result_add_notice(call->result,
-                          "files copied into the database, since DuckLake would misread their "
-                          "statistics or missing columns: %zu",
-                          r.copied);
+        result_add_notice(
+            call->result,
+            "files copied into the database, since they cannot be linked, or DuckLake "
+            "would misread their statistics or missing columns: %zu",
+            r.copied);
     batch_release(r.columns);
     buffer_free(&r.chosen);
     buffer_free(&r.known);

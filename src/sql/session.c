@@ -3,6 +3,7 @@
 
 #include "base/quote.h"
 #include "base/thread.h"
+#include "sql/correction.h"
 #include "sql/session_state.h"
 
 enum status session_create(struct sql_service *service, const struct user *user,
@@ -111,8 +112,11 @@ enum status session_claim_engine(struct session *session, struct error *err) {
 
 enum status session_begin_reading(struct session *session, struct reading **out,
                                   struct error *err) {
-    return reading_begin(session->link->mounts, session->link->connection,
-                         session->transaction.append, out, err);
+    enum status status = reading_begin(session->link->mounts, session->link->connection,
+                                       session->transaction.append, out, err);
+    if (status == STATUS_OK)
+        reading_set_overlay(*out, correction_overlay(session->transaction.correction));
+    return status;
 }
 
 /* Whether a bare name means a temporary table or view, which would hide a stream of that name. */

@@ -20,6 +20,7 @@ struct transaction {
     struct append *append;
     struct correction *correction; /* see correction.h */
     struct lake *in_engine;        /* the plain one */
+    struct writer *writer;         /* its turn: see writers.h */
     struct buffer files_before;    /* its lake_mark_files */
 };
 
@@ -54,6 +55,7 @@ struct statement {
     uint64_t link_moves; /* the link's, then */
     struct engine_statement *prepared;
     const uint8_t *prepared_from; /* the command's text or its body */
+    bool names_history;           /* see history_is_named */
     bool names_catalog;           /* PostgreSQL's: see pg/layer.h */
 
     bool inferred;

@@ -1,6 +1,7 @@
 #include "base/sync.h"
 #include "sql/correction.h"
 #include "sql/session_state.h"
+#include "sql/writers.h"
 
 enum transaction_state session_transaction(const struct session *session) {
     return session->transaction.state;
@@ -36,14 +37,19 @@ enum status transaction_join_engine(struct session *session, struct lake *lake, 
     if (t->in_engine)
         return STATUS_OK;
     enum status status = session_claim_engine(session, err);
+    if (status == STATUS_OK && !lake_is_streaming(lake))
+        status = writer_enter(session, lake, &t->writer, err);
     if (status == STATUS_OK)
         status = lake_mark_files(lake, &t->files_before, err);
     if (status == STATUS_OK)
         status = engine_run(session->link->connection, "BEGIN", err);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
         t->in_engine = lake_retain(lake);
-    else
-        buffer_free(&t->files_before);
+        return STATUS_OK;
+    }
+    writer_leave(t->writer);
+    t->writer = NULL;
+    buffer_free(&t->files_before);
     return status;
 }
 
@@ -58,6 +64,8 @@ static enum status end_in_engine(struct session *session, const char *sql, struc
     }
     correction_end(session->transaction.correction);
     session->transaction.correction = NULL;
+    writer_leave(session->transaction.writer);
+    session->transaction.writer = NULL;
     lake_release(session->transaction.in_engine);
     session->transaction.in_engine = NULL;
     buffer_free(&session->transaction.files_before);

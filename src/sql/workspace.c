@@ -42,12 +42,14 @@ static enum status confine(struct workspace *workspace, const struct sql_config 
                            struct error *err) {
     struct buffer home = {0};
     buffer_printf(&home, "%s/%" PRId64, config->users_folder, workspace->user.id);
-    const char *folders[] = {buffer_string(&home), config->catalogs_folder, config->storage_folder};
+    const char *folders[] = {buffer_string(&home), config->catalogs_folder, config->storage_folder,
+                             config->import_folder};
+    size_t count = COUNT_OF(folders) - !config->import_folder;
     enum status status = buffer_check(&home, err);
     if (status == STATUS_OK)
         status = fs_make_folder(config->fs, folders[0], err);
     if (status == STATUS_OK)
-        status = engine_confine(workspace->engine, folders, COUNT_OF(folders), err);
+        status = engine_confine(workspace->engine, folders, count, err);
     buffer_free(&home);
     return status;
 }
