@@ -1,6 +1,7 @@
 /* Sends each write to a stream or to DuckDB. */
 #include "sql/change_plan.h"
 #include "sql/ddl.h"
+#include "sql/indexes.h"
 #include "sql/maintenance.h"
 
 enum status run_query(struct call *call, struct error *err) {
@@ -64,6 +65,8 @@ enum status run_write(struct call *call, struct error *err) {
     enum status status = session_route(call->session, call->command, &call->route, err);
     if (status != STATUS_OK)
         return status;
+    if (call->route.lake && call->command->object == OBJECT_INDEX)
+        return indexes_execute(call, err);
     return route_is_stream(&call->route) ? write_to_stream(call, err) : write_in_engine(call, err);
 }
 
