@@ -206,15 +206,6 @@ static void add_clean(struct buffer *out, struct bytes text) {
     }
 }
 
-/* Some internal errors disable the instance and some do not: only trying tells. */
-static bool still_answers(struct engine *engine) {
-    duckdb_connection probe = NULL;
-    bool answers = duckdb_connect(engine->database, &probe) == DuckDBSuccess &&
-                   duckdb_query(probe, "SELECT 1", NULL) == DuckDBSuccess;
-    duckdb_disconnect(&probe);
-    return answers;
-}
-
 static struct error *exchange_remembered(struct engine_connection *connection, struct error *with) {
     pthread_mutex_lock(&connection->engine->mutex);
     struct error *remembered = connection->callback_error;
@@ -241,8 +232,8 @@ void failure_translate(struct engine_connection *connection, const char *message
     struct bytes text = bytes_of_string(message ? message : "DuckDB failed without a message");
     struct bytes kind = take_kind(&text);
     bool grave = bytes_is(kind, "FATAL") || bytes_is(kind, "INTERNAL");
-    if (grave && !still_answers(connection->engine))
-        atomic_store(&connection->engine->broken, true);
+    if (message)
+        fitness_note_failure(connection, kind);
 
     struct error *remembered = exchange_remembered(connection, NULL);
     enum status status = classify(kind, text);

@@ -47,6 +47,7 @@ static enum status open_database(struct engine *engine, const struct engine_conf
         {"allow_unsigned_extensions", is_checked(config->extension_folder) ? "true" : "false"},
         /* Or each missing name, even one that DuckLake merely probes for, reads every catalog. */
         {"catalog_error_max_schemas", "0"},
+        {"disable_database_invalidation", "true"}, /* fitness.c does it instead */
     };
     duckdb_config settings = NULL;
     char *message = NULL;
@@ -158,10 +159,6 @@ enum status engine_confine(struct engine *engine, const char *const *folders, si
     return run_alone(engine, &sql, err);
 }
 
-bool engine_is_broken(const struct engine *engine) {
-    return atomic_load(&engine->broken);
-}
-
 /* The link to the connection with this id, or the NULL that ends its bucket. Under the mutex. */
 static struct engine_connection **find_link(struct engine *engine, uint64_t id) {
     struct engine_connection **link = &engine->connections[id % CONNECTION_BUCKETS];
@@ -195,6 +192,7 @@ void engine_disconnect(struct engine_connection *connection) {
         return;
     assert(!connection->streaming && !connection->reader);
     struct engine *engine = connection->engine;
+    connection_roll_back(connection); /* in DuckDB's destructor, a failure would end the process */
     duckdb_destroy_catalog(&connection->catalog);
     duckdb_destroy_client_context(&connection->client);
     duckdb_disconnect(&connection->handle);

@@ -28,6 +28,7 @@ struct engine_connection {
     atomic_bool interrupted;
     atomic_bool was_interrupted;     /* since the latest statement began, even if resumed */
     struct engine_result *streaming; /* the result that DuckDB is still producing */
+    bool aborted;                    /* its transaction, if it has one, can only be rolled back */
     /* DuckDB keeps only the text of a callback's failure, so the rest waits here. */
     struct error *callback_error;
     struct engine_connection *next;
@@ -52,6 +53,19 @@ struct engine_connection {
  * this is one of DuckDB's threads, where functions such as json_serialize_plan bind. Takes
  * `client`. */
 struct engine_connection *connection_of_client(struct engine *engine, duckdb_client_context client);
+
+/* ---- fitness.c ---- */
+
+/* DuckDB has reported an error of this kind, such as "Binder". */
+void fitness_note_failure(struct engine_connection *connection, struct bytes kind);
+/* Refuses if the engine is broken. */
+MUST_CHECK enum status fitness_check_engine(const struct engine *engine, struct error *err);
+/* Between statements. Also refuses in an aborted transaction, unless `sql`, which may be NULL, is a
+ * ROLLBACK. A COMMIT that is refused rolls back. */
+MUST_CHECK enum status fitness_check(struct engine_connection *connection, const char *sql,
+                                     struct error *err);
+/* Rolls back, if there is a transaction. */
+void connection_roll_back(struct engine_connection *connection);
 
 /* ---- failure.c ---- */
 

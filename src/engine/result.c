@@ -34,7 +34,7 @@ void connection_abandon(struct engine_connection *connection) {
     duckdb_query(connection->handle, "SELECT 1", NULL);
 }
 
-enum status connection_begin(struct engine_connection *connection, struct error *err) {
+static enum status begin(struct engine_connection *connection, const char *sql, struct error *err) {
     thread_will_block();
     if (connection->streaming)
         connection_abandon(connection);
@@ -43,7 +43,12 @@ enum status connection_begin(struct engine_connection *connection, struct error 
     connection->thread = pthread_self();
     failure_forget(connection);
     atomic_store(&connection->was_interrupted, false);
-    return check_interrupt(connection, err);
+    enum status status = check_interrupt(connection, err);
+    return status ? status : fitness_check(connection, sql, err);
+}
+
+enum status connection_begin(struct engine_connection *connection, struct error *err) {
+    return begin(connection, NULL, err);
 }
 
 static enum status read_columns(duckdb_result *handle, struct schema **out, struct error *err) {
@@ -144,7 +149,8 @@ enum status engine_result_next(struct engine_result *result, struct batch **out,
                          "the result was ended by a failure or by another statement");
     enum status status = STATUS_OK;
     while (!status && !*out && result->state == RESULT_OPEN) {
-        if ((status = check_interrupt(result->connection, err)))
+        if ((status = check_interrupt(result->connection, err)) ||
+            (status = fitness_check_engine(result->connection->engine, err)))
             break;
         duckdb_data_chunk chunk = duckdb_fetch_chunk(result->handle);
         if (!chunk)
@@ -161,7 +167,7 @@ enum status engine_result_next(struct engine_result *result, struct batch **out,
 /* duckdb_query binds once, where preparing and executing binds a lake's tables twice. */
 static enum status run(struct engine_connection *connection, const char *sql, duckdb_result *out,
                        struct error *err) {
-    enum status status = connection_begin(connection, err);
+    enum status status = begin(connection, sql, err);
     if (!status && duckdb_query(connection->handle, sql, out) != DuckDBSuccess) {
         status = failure_report(connection, duckdb_result_error(out), err);
         duckdb_destroy_result(out);

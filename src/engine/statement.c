@@ -148,12 +148,15 @@ static enum status execute_expanded(struct engine_statement *statement, const st
             ? prepare_step(statement, steps, 0, err)
             : failure_report(connection, duckdb_extract_statements_error(steps.handle), err);
     bool own_transaction = !status && step_is(statement, DUCKDB_STATEMENT_TYPE_TRANSACTION);
+    /* Inside a transaction, the first step instead asks that any error should abort it. */
+    bool all_or_none = !status && step_is(statement, DUCKDB_STATEMENT_TYPE_SET);
     if (!status)
         status = run_prelude(statement, steps, values, &main, err);
     if (!status)
         status = execute_handle(statement, values, true, &last, err);
     if (status && own_transaction)
-        duckdb_query(connection->handle, "ROLLBACK", NULL);
+        connection_roll_back(connection);
+    connection->aborted |= status && all_or_none;
     bool use_main = main && last && engine_result_answer(last) == ENGINE_NOTHING;
     if (!status)
         *out = use_main ? main : last;

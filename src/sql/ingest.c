@@ -19,7 +19,7 @@ enum status ingest_begin(struct sql_service *service, const struct user *user,
     struct ingest *ingest = malloc(sizeof *ingest);
     if (!ingest)
         return error_no_memory(err);
-    *ingest = (struct ingest){.user = *user, .evaluator = {service->workspaces, &ingest->user}};
+    *ingest = (struct ingest){.user = *user, .evaluator = {service->evaluators, &ingest->user}};
     struct lake *lake = NULL;
     enum status status =
         catalogs_find_database(service->catalogs, user, target->catalog, &lake, err);

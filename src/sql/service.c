@@ -26,6 +26,8 @@ enum status sql_service_create(const struct sql_config *config, struct sql_servi
     if (status == STATUS_OK)
         status = workspaces_create(&service->config, service->catalogs, &service->workspaces, err);
     if (status == STATUS_OK)
+        status = workspaces_create(&service->config, service->catalogs, &service->evaluators, err);
+    if (status == STATUS_OK)
         *out = service;
     else
         sql_service_destroy(service);
@@ -35,6 +37,7 @@ enum status sql_service_create(const struct sql_config *config, struct sql_servi
 void sql_service_destroy(struct sql_service *service) {
     if (!service)
         return;
+    workspaces_destroy(service->evaluators);
     workspaces_destroy(service->workspaces);
     catalogs_close(service->catalogs);
     arena_free(&service->arena);

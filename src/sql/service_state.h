@@ -8,5 +8,7 @@ struct sql_service {
     struct arena arena;
     struct catalogs *catalogs;
     struct workspaces *workspaces;
+    /* For columns' defaults alone, so that no query's failure or greed can reach a write. */
+    struct workspaces *evaluators;
     atomic_uint lock_waiters;
 };

@@ -91,14 +91,14 @@ static void failures_have_our_statuses(void **state) {
         {"SELECT nothing(1)", STATUS_NO_FUNCTION, "nothing"},
         {"SELECT upper(1, 2)", STATUS_NO_FUNCTION, "upper("},
         {"SELECT 1::nothing", STATUS_NOT_FOUND, "nothing"},
-        {"CREATE TABLE t(a INT)", STATUS_EXISTS, "already exists"},
+        {"CREATE TABLE t(a INT)", STATUS_TABLE_EXISTS, "already exists"},
         {"SELECT 'x'::INTEGER", STATUS_BAD_VALUE, "'x'"},
         {"SELECT 'database is locked'::INTEGER", STATUS_BAD_VALUE, "locked"},
         {"SELECT 300::TINYINT", STATUS_INEXACT, "300"},
         {"SELECT 2147483647 + 1", STATUS_INEXACT, "Overflow"},
-        {"SELECT current_date::UUID", STATUS_BAD_TYPE, "DATE"},
+        {"SELECT current_date::UUID", STATUS_NO_CAST, "DATE"},
         {"INSERT INTO t VALUES (NULL, '')", STATUS_NOT_NULL, "t.a"},
-        {"SELECT a, count(*) FROM t", STATUS_INVALID, "GROUP BY"},
+        {"SELECT a, count(*) FROM t", STATUS_GROUPING, "GROUP BY"},
         {"SELECT $2", STATUS_INVALID, "$1 is never used"},
         {"SELECT $1", STATUS_INVALID, "takes 1 parameters but got 0"},
         {"FROM '/nonexistent/x.parquet'", STATUS_NOT_FOUND, "x.parquet"},
@@ -179,7 +179,7 @@ static void a_pivot_finds_its_columns_at_each_execution(void **state) {
     assert_execution(statement, "1,2");
     engine_statement_destroy(statement);
     /* DuckDB wraps this one in a transaction, which must not be left open. */
-    assert_refused(connection, "CREATE TABLE p AS PIVOT p ON k", STATUS_EXISTS, "exists");
+    assert_refused(connection, "CREATE TABLE p AS PIVOT p ON k", STATUS_TABLE_EXISTS, "exists");
     assert_answer(connection, "BEGIN", "");
     assert_answer(connection, "COMMIT", "");
 }
@@ -219,7 +219,7 @@ static void dropping_a_result_spares_the_transaction(void **state) {
     assert_answer(connection, "SELECT b FROM t WHERE a = 7", "kept");
     assert_refused(connection, "SELECT error('boom')", STATUS_INVALID, "boom");
     assert_refused(connection, "SELECT 1", STATUS_ABORTED, "aborted");
-    assert_answer(connection, "ROLLBACK", "");
+    assert_succeeds(engine_run(connection, "ROLLBACK", &err));
 }
 
 static void an_early_interrupt_is_not_lost(void **state) {
@@ -375,6 +375,24 @@ static void nothing_is_put_in_the_home_folder(void **state) {
                    STATUS_INVALID, "disabled");
 }
 
+static void a_failure_while_running_aborts_the_transaction(void **state) {
+    (void)state;
+    struct error err;
+    const char *begin = "BEGIN; CREATE TABLE undone (a INT)";
+    assert_int_equal(engine_run(connection, begin, &err), STATUS_OK);
+    assert_refused(connection, "FROM absent", STATUS_NO_TABLE, "absent");
+    assert_answer(connection, "SELECT count(*) FROM undone", "0");
+    assert_refused(connection, "INSERT INTO undone SELECT error('no')", STATUS_INVALID, "no");
+    assert_refused(connection, "SELECT 1", STATUS_ABORTED, "rolled back");
+    assert_int_equal(engine_run(connection, "COMMIT", &err), STATUS_ABORTED);
+    assert_false(engine_in_transaction(connection));
+
+    assert_int_equal(engine_run(connection, begin, &err), STATUS_OK);
+    assert_int_equal(engine_run(connection, "SELECT error('no')", &err), STATUS_INVALID);
+    assert_int_equal(engine_run(connection, "ROLLBACK", &err), STATUS_OK);
+    assert_refused(connection, "FROM undone", STATUS_NO_TABLE, "undone");
+}
+
 /* Last, as it uses the engine up. */
 static void a_fatal_error_marks_the_engine_broken(void **state) {
     (void)state;
@@ -382,6 +400,7 @@ static void a_fatal_error_marks_the_engine_broken(void **state) {
     struct error err;
     assert_int_equal(engine_run(connection, sql, &err), STATUS_INTERNAL);
     assert_true(engine_is_broken(engine));
+    assert_refused(connection, "SELECT 1", STATUS_CONFLICT, "being replaced");
 }
 
 int main(void) {
@@ -402,6 +421,7 @@ int main(void) {
         cmocka_unit_test(an_altered_extension_is_refused),
         cmocka_unit_test(a_confined_engine_spills_and_leaves_nothing),
         cmocka_unit_test(nothing_is_put_in_the_home_folder),
+        cmocka_unit_test(a_failure_while_running_aborts_the_transaction),
         cmocka_unit_test(a_fatal_error_marks_the_engine_broken),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -225,7 +225,7 @@ static void definitions_come_back_from_the_lake(void **state) {
     struct error err;
     const char *progress_rows = "SELECT count(*) FROM %s._weir.progress";
     assert_int_equal(catalog_create_table(catalog, "main", "defined", columns, &err),
-                     STATUS_EXISTS);
+                     STATUS_TABLE_EXISTS);
     assert_int_equal(number_from(progress_rows, outside.lake), 2);
     assert_int_equal(catalog_drop_table(catalog, table->id, &err), STATUS_OK);
     assert_int_equal(number_from(progress_rows, outside.lake), 1);
