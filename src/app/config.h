@@ -20,7 +20,7 @@ struct config {
     enum log_format log_format;
     uint64_t stop_millis;
     const char *import_dir;
-    int64_t correction_timeout;
+    int64_t correction_timeout, hold_timeout;
     size_t query_workers, ingest_workers;
     struct engine_config engine; /* each user's */
     struct log_config log;

@@ -7,6 +7,7 @@
 #include "app/admin.h"
 #include "app/announce.h"
 #include "base/block.h"
+#include "net/alarm.h"
 
 enum {
     NEARBY_PORTS = 10 /* tried after a busy one, so that a restart tends to get the same */
@@ -25,6 +26,7 @@ struct server {
     struct lake_service *lakes;
     struct sql_service *sql;
     struct net *net;
+    struct net_alarm *alarm;
     struct pool *query_pool, *ingest_pool;
     struct http *http;
     struct pgwire *pgwire;
@@ -78,6 +80,7 @@ static enum status start_catalogs(struct server *server, struct error *err) {
         .catalogs_folder = server->folder->catalogs,
         .storage_folder = buffer_string(&server->storage_folder),
         .correction_timeout = server->config->correction_timeout,
+        .hold_timeout = server->config->hold_timeout,
         /* The rest must be free to run the COMMIT that they wait for. */
         .max_lock_waiters = (unsigned)MAX(server->config->query_workers / 2, 1),
     };
@@ -131,9 +134,25 @@ static enum status open_port(struct server *server, listen_function *listen_on, 
     return status == STATUS_OK ? status : error_prefix(err, "--listen and %s", flag);
 }
 
+static int64_t patrol(void *sql) {
+    return sql_service_patrol(sql);
+}
+
+static void wake(void *alarm) {
+    net_alarm_wake(alarm);
+}
+
+static enum status start_timeouts(struct server *server, struct error *err) {
+    if (net_alarm_create(server->net, patrol, server->sql, &server->alarm, err) != STATUS_OK)
+        return error_status(err);
+    sql_service_set_alarm(server->sql, (struct sql_alarm){wake, server->alarm});
+    return STATUS_OK;
+}
+
 static enum status start_front_ends(struct server *server, struct error *err) {
     const struct config *config = server->config;
     if (net_create(&config->net, &server->net, err) != STATUS_OK ||
+        start_timeouts(server, err) != STATUS_OK ||
         pool_create("weir-query", config->query_workers, &server->query_pool, err) != STATUS_OK ||
         pool_create("weir-ingest", config->ingest_workers, &server->ingest_pool, err) !=
             STATUS_OK ||
@@ -190,6 +209,7 @@ static void stop_front_ends(struct server *server) {
         pool_destroy(server->ingest_pool);
     if (server->query_pool)
         pool_destroy(server->query_pool);
+    net_alarm_destroy(server->alarm);
     net_destroy(server->net);
 }
 

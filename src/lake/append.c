@@ -124,6 +124,17 @@ enum status append_add(struct append *append, struct lake_table *table, struct b
     return status;
 }
 
+enum status append_mark(struct append *append, struct append_mark *out, struct error *err) {
+    *out = (struct append_mark){.rows = append->rows};
+    return append->write ? log_write_mark(append->write, &out->write, err) : STATUS_OK;
+}
+
+void append_rewind(struct append *append, struct append_mark mark) {
+    if (append->write)
+        log_write_rewind(append->write, mark.write);
+    append->rows = mark.rows;
+}
+
 void append_abort(struct append *append) {
     if (!append)
         return;

@@ -51,6 +51,15 @@ void append_commit(struct append *append, const struct append_digest *digest, ui
 /* May block. Accepts NULL. */
 void append_abort(struct append *append);
 
+/* For savepoints: see log_write_mark and log_write_rewind. */
+struct append_mark {
+    size_t write;
+    uint64_t rows;
+};
+MUST_CHECK enum status append_mark(struct append *append, struct append_mark *out,
+                                   struct error *err);
+void append_rewind(struct append *append, struct append_mark mark);
+
 /* Borrowed, so that a transaction can read its own rows. The write is NULL while there are none. */
 struct lake *append_lake(const struct append *append);
 struct log_write *append_write(const struct append *append);

@@ -34,3 +34,10 @@ struct overlay;
 void reading_set_overlay(struct reading *reading, const struct overlay *overlay);
 /* Accepts NULL. */
 void reading_end(struct reading *reading);
+/* For REPEATABLE READ: each log ends where it did when DuckDB's transaction first read from it. */
+void reading_keep_steady(struct reading *reading);
+/* Whether it keeps some log from being trimmed. Once its statement has begun to run. */
+bool reading_has_pins(const struct reading *reading);
+/* Whether DuckDB's transaction has read from the catalog and, if so, to where in its log. */
+bool reading_find_end(const struct reading *reading, const struct lake *lake,
+                      struct log_position *out);

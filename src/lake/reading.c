@@ -33,6 +33,7 @@ struct reading {
     struct append *own;
     const struct overlay *overlay;
     struct hold *holds;
+    bool steady;
 };
 
 static void release_holds(void *first) {
@@ -198,7 +199,7 @@ static enum status expand(struct engine_reader *reader, const struct engine_view
         lake_look_again(hold->lake);
         return table_is_gone(view, err);
     }
-    if (hold->execution != execution) {
+    if (hold->execution != execution && !(reading->steady && hold->execution > 0)) {
         hold->execution = execution;
         hold->end = log_end(lake_log(hold->lake));
     }
@@ -235,4 +236,25 @@ void reading_end(struct reading *reading) {
     engine_set_reader(reading->connection, NULL);
     engine_keep(reading->connection, reading->holds, release_holds);
     free(reading);
+}
+
+void reading_keep_steady(struct reading *reading) {
+    reading->steady = true;
+}
+
+bool reading_has_pins(const struct reading *reading) {
+    const struct hold *hold = reading->holds;
+    while (hold && !hold->pin)
+        hold = hold->next;
+    return hold;
+}
+
+bool reading_find_end(const struct reading *reading, const struct lake *lake,
+                      struct log_position *out) {
+    const struct hold *hold = reading->holds;
+    while (hold && (hold->lake != lake || hold->execution == 0))
+        hold = hold->next;
+    if (hold)
+        *out = hold->end;
+    return hold;
 }

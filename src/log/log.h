@@ -124,6 +124,10 @@ MUST_CHECK enum status log_write_add(struct log_write *write, uint64_t table, st
  * block. Commits take their order from this call, except that one with a side file takes its
  * order once that is synced. */
 void log_write_commit(struct log_write *write, struct bytes note, struct completion done);
+/* A place in a write, for a savepoint. Does not block. */
+MUST_CHECK enum status log_write_mark(struct log_write *write, size_t *mark, struct error *err);
+/* Forgets what was added after the mark, and any failure since. Later marks are void. May block. */
+void log_write_rewind(struct log_write *write, size_t mark);
 /* Leaves nothing behind. May block. Accepts NULL. */
 void log_write_abort(struct log_write *write);
 /* Whether it is all in memory and takes little, so that aborting it does not block. */

@@ -251,6 +251,32 @@ enum status log_write_add(struct log_write *write, uint64_t table, struct batch 
     return status;
 }
 
+enum status log_write_mark(struct log_write *write, size_t *mark, struct error *err) {
+    enum status status = write_flush(write, err);
+    *mark = write->count;
+    return status;
+}
+
+/* What is forgotten of a side file stays in it, but no commit record points there. */
+void log_write_rewind(struct log_write *write, size_t mark) {
+    while (write->gatherings)
+        drop_gathering(&write->gatherings);
+    write->gathered = 0;
+    for (; write->count > mark; write->count--) {
+        struct chunk *chunk = &write->chunks[write->count - 1];
+        size_t memory = chunk->block ? chunk_memory(chunk) : 0;
+        write->staged -= memory;
+        budget_add_staged(write->log->budget, -(int64_t)memory);
+        chunk_release(chunk);
+    }
+    write->spilled = MIN(write->spilled, mark);
+    if (write->spilled == 0) {
+        side_release(write->log, write->side);
+        write->side = NULL;
+    }
+    write->broken = false;
+}
+
 void write_unstage(struct log_write *write) {
     budget_add_staged(write->log->budget, -(int64_t)write->staged);
     write->staged = 0;

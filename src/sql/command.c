@@ -83,6 +83,9 @@ static const struct {
     {"END", "COMMIT", COMMAND_COMMIT, command_parse_transaction_end},
     {"ROLLBACK", "ROLLBACK", COMMAND_ROLLBACK, command_parse_transaction_end},
     {"ABORT", "ROLLBACK", COMMAND_ROLLBACK, command_parse_transaction_end},
+    {"SAVEPOINT", "SAVEPOINT", COMMAND_SAVEPOINT, command_parse_savepoint},
+    {"RELEASE", "RELEASE", COMMAND_RELEASE, command_parse_savepoint},
+    {"LOCK", "LOCK TABLE", COMMAND_NOTHING, command_parse_lock},
     {"CHECKPOINT", "CHECKPOINT", COMMAND_CHECKPOINT, command_parse_checkpoint},
     {"FORCE CHECKPOINT", "CHECKPOINT", COMMAND_CHECKPOINT, command_parse_checkpoint},
     {"FLUSH", "FLUSH", COMMAND_FLUSH, command_parse_nothing},
@@ -92,6 +95,19 @@ static const struct {
     {"SHOW", "SHOW", COMMAND_SHOW, command_parse_show},
     {"DEALLOCATE", "DEALLOCATE", COMMAND_DEALLOCATE, command_parse_deallocate},
     {"DISCARD ALL", "DISCARD ALL", COMMAND_DISCARD, command_parse_nothing},
+    {"DISCARD TEMP", "DISCARD TEMP", COMMAND_DISCARD_TEMP, command_parse_nothing},
+    {"DISCARD TEMPORARY", "DISCARD TEMP", COMMAND_DISCARD_TEMP, command_parse_nothing},
+    {"DISCARD PLANS", "DISCARD PLANS", COMMAND_NOTHING, command_parse_nothing},
+    {"DISCARD SEQUENCES", "DISCARD SEQUENCES", COMMAND_NOTHING, command_parse_nothing},
+    {"PREPARE", "PREPARE", COMMAND_PREPARE, command_parse_prepare},
+    {"EXECUTE", "EXECUTE", COMMAND_EXECUTE, command_parse_execute},
+    {"DECLARE", "DECLARE CURSOR", COMMAND_DECLARE, command_parse_declare},
+    {"FETCH", "FETCH", COMMAND_FETCH, command_parse_fetch},
+    {"MOVE", "MOVE", COMMAND_FETCH, command_parse_fetch},
+    {"CLOSE", "CLOSE CURSOR", COMMAND_CLOSE, command_parse_close},
+    {"UNLISTEN", "UNLISTEN", COMMAND_NOTHING, command_parse_unlisten},
+    {"ANALYZE", "ANALYZE", COMMAND_NOTHING, command_parse_upkeep},
+    {"VACUUM", "VACUUM", COMMAND_NOTHING, command_parse_upkeep},
     {"CREATE", "CREATE", COMMAND_CHANGE, command_parse_create},
     {"DROP", "DROP", COMMAND_CHANGE, command_parse_drop},
     {"ALTER", "ALTER", COMMAND_CHANGE, command_parse_alter},
@@ -113,9 +129,7 @@ static void parse_statement(struct parser *p, struct command *c) {
             statements[i].parse(p, c);
         return;
     }
-    if (TOKEN_IS_ANY(p->token, "ANALYZE", "ATTACH", "CLOSE", "DECLARE", "EXECUTE", "EXPORT",
-                     "FETCH", "GRANT", "IMPORT", "LISTEN", "LOCK", "NOTIFY", "PREPARE", "RELEASE",
-                     "REVOKE", "SAVEPOINT", "VACUUM"))
+    if (TOKEN_IS_ANY(p->token, "ATTACH", "EXPORT", "GRANT", "IMPORT", "LISTEN", "NOTIFY", "REVOKE"))
         parser_fail(p, STATUS_UNSUPPORTED, "%.*s is not supported", BYTES_ARG(p->token.text));
     parser_fail_expecting(p, "a statement");
 }

@@ -2,6 +2,7 @@
  * queries, expressions and column definitions to DuckDB. What it does not recognise is refused. */
 #pragma once
 
+#include "sql/command_session.h"
 #include "sql/copy_options.h"
 #include "sql/parser.h"
 
@@ -27,13 +28,23 @@ enum command_kind {
     COMMAND_BEGIN,
     COMMAND_COMMIT,
     COMMAND_ROLLBACK,
+    COMMAND_SAVEPOINT,
+    COMMAND_RELEASE,
+    COMMAND_ROLLBACK_TO,
     COMMAND_CHECKPOINT,
     COMMAND_FLUSH,
     COMMAND_USE,
-    COMMAND_SET, /* and RESET, of a variable that variables.h knows */
+    COMMAND_SET, /* and RESET */
     COMMAND_SHOW,
     COMMAND_DEALLOCATE,
     COMMAND_DISCARD,
+    COMMAND_DISCARD_TEMP,
+    COMMAND_PREPARE,
+    COMMAND_EXECUTE,
+    COMMAND_DECLARE,
+    COMMAND_FETCH, /* and MOVE */
+    COMMAND_CLOSE,
+    COMMAND_NOTHING, /* in Weir it has nothing to do */
     COMMAND_KIND_COUNT
 };
 
@@ -100,9 +111,9 @@ struct command {
     struct copy_options copy; /* without its flags, which need the table */
     struct copy_columns force_quote, force_not_null, force_null;
 
-    const char *name;  /* of a database, a variable or a prepared statement; NULL for ALL */
-    const char *value; /* SET: NULL for the default */
-    bool read_only;    /* BEGIN */
+    const char *name; /* of a database, a variable or a prepared statement; NULL for ALL */
+    const char *value;
+    struct session_clause session;
 };
 
 /* `sql` is at most one statement. The command borrows from it and from the arena. */
@@ -117,17 +128,6 @@ static inline bool command_has_target(const struct command *command) {
 void command_parse_copy(struct parser *p, struct command *c);
 void command_parse_insert(struct parser *p, struct command *c, struct bytes with);
 struct bytes command_parse_returning(struct parser *p);
-
-/* command_session.c */
-void command_parse_begin(struct parser *p, struct command *c);
-void command_parse_transaction_end(struct parser *p, struct command *c);
-void command_parse_nothing(struct parser *p, struct command *c);
-void command_parse_use(struct parser *p, struct command *c);
-void command_parse_set(struct parser *p, struct command *c);
-void command_parse_reset(struct parser *p, struct command *c);
-void command_parse_pragma(struct parser *p, struct command *c);
-void command_parse_show(struct parser *p, struct command *c);
-void command_parse_deallocate(struct parser *p, struct command *c);
 
 /* command_ddl.c */
 void command_parse_create(struct parser *p, struct command *c);

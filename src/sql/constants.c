@@ -190,8 +190,8 @@ static enum status build_row(const struct call *call, struct batch **out, struct
 }
 
 enum status constants_execute(struct call *call, struct error *err) {
-    if (call->session->cancelled)
-        return error_set(err, STATUS_CANCELLED, "canceling statement due to user request");
+    if (session_check_cancel(call->session, err))
+        return error_status(err);
     /* A connection whose catalog has been dropped must fail a pool's test. */
     if (session_current_lake(call->session, &call->route.lake, err) ||
         build_row(call, &call->result->batch, err))

@@ -87,7 +87,8 @@ enum status correction_forbid(const struct call *call, struct error *err) {
 enum status correction_admit(const struct call *call, struct error *err) {
     struct correction *correction = call->session->transaction.correction;
     enum command_kind kind = call->command->kind;
-    if (!correction || kind == COMMAND_COMMIT || kind == COMMAND_ROLLBACK)
+    if (!correction || kind == COMMAND_COMMIT || kind == COMMAND_ROLLBACK ||
+        kind == COMMAND_ROLLBACK_TO)
         return STATUS_OK;
     if (kind == COMMAND_FLUSH && correction_forbid(call, err) != STATUS_OK)
         return error_status(err);

@@ -3,9 +3,10 @@
 #include "base/thread.h"
 #include "sql/constants.h"
 #include "sql/correction.h"
+#include "sql/cursor.h"
 #include "sql/databases.h"
 #include "sql/maintenance.h"
-#include "sql/session_state.h"
+#include "sql/transaction.h"
 
 METRIC(statements, METRIC_COUNTER, "weir_sql_statements_total", "SQL statements started.");
 
@@ -40,6 +41,9 @@ static const struct {
     [COMMAND_BEGIN] = {run_begin},
     [COMMAND_COMMIT] = {run_transaction_end},
     [COMMAND_ROLLBACK] = {run_transaction_end},
+    [COMMAND_SAVEPOINT] = {run_savepoint},
+    [COMMAND_RELEASE] = {run_release},
+    [COMMAND_ROLLBACK_TO] = {run_rollback_to},
     [COMMAND_CHECKPOINT] = {run_checkpoint, true},
     [COMMAND_FLUSH] = {run_flush},
     [COMMAND_USE] = {run_use},
@@ -47,6 +51,13 @@ static const struct {
     [COMMAND_SHOW] = {run_show},
     [COMMAND_DEALLOCATE] = {run_nothing}, /* the front end keeps the named statements */
     [COMMAND_DISCARD] = {run_discard},
+    [COMMAND_DISCARD_TEMP] = {run_discard_temp},
+    [COMMAND_PREPARE] = {run_prepare},
+    [COMMAND_EXECUTE] = {run_execute},
+    [COMMAND_DECLARE] = {run_declare},
+    [COMMAND_FETCH] = {run_fetch},
+    [COMMAND_CLOSE] = {run_close},
+    [COMMAND_NOTHING] = {run_remark},
 };
 
 static enum status admit(const struct call *call, struct error *err) {
@@ -55,10 +66,9 @@ static enum status admit(const struct call *call, struct error *err) {
     if (given < command->parameter_count)
         return error_set(err, STATUS_NO_PARAMETER, "there is no value for parameter $%zu",
                          command->parameter_count);
-    if (handlers[command->kind].writes && call->session->transaction.read_only)
-        return error_set(err, STATUS_FORBIDDEN, "cannot execute %s in a read-only transaction",
-                         command->tag);
     enum status status = statement_check_transaction(call->statement, err);
+    if (status == STATUS_OK)
+        status = transaction_admit(call, handlers[command->kind].writes, err);
     if (status == STATUS_OK)
         status = correction_admit(call, err);
     if (status == STATUS_OK && command->defines)
@@ -66,11 +76,11 @@ static enum status admit(const struct call *call, struct error *err) {
     return status;
 }
 
-enum status session_execute(struct session *session, struct statement *statement,
-                            struct batch *parameters, struct result **out, struct error *err) {
-    /* A loop counts it afterwards, since it may leave it to a worker. */
-    metric_add(&statements, thread_may_block());
+enum status statement_run(struct statement *statement, struct batch *parameters,
+                          struct result **out, struct error *err) {
+    struct session *session = statement->session;
     struct call call = {session, statement, &statement->command, parameters};
+    call.engine_writes_before = session->transaction.engine_writes;
     struct batch *renumbered = NULL;
     if (statement->numbering.count > 0 &&
         numbering_values(statement->numbering, parameters, &renumbered, err))
@@ -81,7 +91,8 @@ enum status session_execute(struct session *session, struct statement *statement
         status = result_create(statement, &call.result, err);
     if (status == STATUS_OK)
         status = handlers[call.command->kind].run(&call, err);
-    metric_add(&statements, !thread_may_block() && !thread_declined(status));
+    if (call.result)
+        transaction_after(&call, status);
     lake_release(call.route.lake);
     batch_release(renumbered);
     if (status == STATUS_OK)
@@ -89,4 +100,15 @@ enum status session_execute(struct session *session, struct statement *statement
     else
         result_destroy(call.result);
     return status;
+}
+
+enum status session_execute(struct session *session, struct statement *statement,
+                            struct batch *parameters, struct result **out, struct error *err) {
+    /* A loop counts it afterwards, since it may leave it to a worker. */
+    metric_add(&statements, thread_may_block());
+    variables_look(&session->variables);
+    presence_begin_statement(session, statement->command.text);
+    enum status status = statement_run(statement, parameters, out, err);
+    metric_add(&statements, !thread_may_block() && !thread_declined(status));
+    return session_explain(session, status, err);
 }

@@ -5,7 +5,7 @@
 bool session_is_light(const struct session *session) {
     const struct transaction *t = &session->transaction;
     const struct log_write *write = t->append ? append_write(t->append) : NULL;
-    return !session->streaming && !session->flushing && !t->in_engine &&
+    return !session->streaming && !session->flushing && !t->engine_open && !session->cursors &&
            (!write || log_write_is_small(write));
 }
 

@@ -6,7 +6,7 @@
 static enum status find_maintained(struct call *call, struct error *err) {
     struct session *session = call->session;
     const char *name = call->command->maintained;
-    if (session->transaction.read_only)
+    if (session->variables.digest.read_only)
         return error_set(err, STATUS_READ_ONLY, "cannot maintain files in a read-only transaction");
     enum status status = *name ? catalogs_find(session->service->catalogs, &session->user, name,
                                                &call->route.lake, err)

@@ -190,6 +190,8 @@ enum status query_execute(struct call *call, struct bytes sql, struct error *err
         return status;
 
     call->session->streaming = result;
+    if (call->session->transaction.engine_open && reading_has_pins(result->reading))
+        presence_hold(call->session);
     if (engine_result_answer(result->source) != ENGINE_ROWS) {
         result->rows = engine_result_count(result->source);
         result_abandon(result);

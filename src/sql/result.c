@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "columnar/convert.h"
+#include "sql/cursor.h"
 #include "sql/load.h"
-#include "sql/session_state.h"
 #include "sql/spool.h"
 
 enum status result_create(struct statement *statement, struct result **out, struct error *err) {
@@ -32,6 +32,7 @@ void result_destroy(struct result *result) {
     if (!result)
         return;
     free_connection(result);
+    fetch_destroy(result->fetch);
     batch_release(result->batch);
     spool_destroy(result->spool);
     destination_close(&result->destination);
@@ -95,11 +96,13 @@ static enum status retype(struct batch *batch, struct schema *columns, struct ba
     return status;
 }
 
-enum status result_next(struct result *result, struct batch **out, struct error *err) {
+static enum status next_batch(struct result *result, struct batch **out, struct error *err) {
     struct batch *batch = result->batch;
     result->batch = NULL;
     enum status status = STATUS_OK;
-    if (!batch && result->spool)
+    if (result->fetch)
+        status = fetch_next(result->fetch, &batch, err);
+    else if (!batch && result->spool)
         status = spool_read(result->spool, result->columns, &batch, err);
     else if (!batch && result->source)
         batch = pull(result);
@@ -118,6 +121,15 @@ enum status result_next(struct result *result, struct batch **out, struct error 
     status = retype(batch, result->columns, out, err);
     batch_release(batch);
     return status;
+}
+
+enum status result_next(struct result *result, struct batch **out, struct error *err) {
+    struct session *session = result->statement->session;
+    presence_continue_statement(session, result->statement->command.text);
+    *out = NULL;
+    if (session_check_cancel(session, err))
+        return error_status(err);
+    return session_explain(session, next_batch(result, out, err), err);
 }
 
 enum status result_append(struct result *result, struct batch *batch, struct error *err) {
@@ -142,6 +154,11 @@ void result_add_notice(struct result *result, const char *format, ...) {
     struct error mended; /* the cut may have split a character */
     error_format(&mended, STATUS_OK, "%s", text);
     buffer_printf(&result->notice, "%s%s", result->notice.size > 0 ? "; " : "", mended.message);
+}
+
+void result_warn(struct result *result, enum status cause, const char *text) {
+    result->notice_cause = cause;
+    result_add_notice(result, "%s", text);
 }
 
 enum result_kind result_kind(const struct result *result) {
@@ -174,6 +191,8 @@ const char *result_subject(const struct result *result) {
 }
 
 const char *result_notice(const struct result *result) {
+    if (result->statement->session->variables.digest.quiet)
+        return NULL;
     /* buffer_printf leaves its text terminated. */
     return result->notice.size > 0 && !result->notice.failed ? (const char *)result->notice.data
                                                              : NULL;

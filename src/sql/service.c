@@ -18,6 +18,7 @@ enum status sql_service_create(const struct sql_config *config, struct sql_servi
     if (!service)
         return error_no_memory(err);
     service->config = *config;
+    roster_init(&service->roster);
     enum status status = copy_paths(service, err);
     if (status == STATUS_OK)
         status = fs_make_folder(config->fs, config->engine.temp_folder, err);

@@ -14,6 +14,7 @@ struct sql_config {
     const char *import_folder;  /* they reach this one too; may be NULL */
     int64_t correction_timeout; /* microseconds for which a transaction may hold a write lock */
     unsigned max_lock_waiters;  /* statements that may wait for those locks at once */
+    int64_t hold_timeout; /* microseconds for which a transaction may pin a log; 0 is for ever */
 };
 
 struct sql_service;
@@ -30,3 +31,15 @@ MUST_CHECK enum status sql_service_welcome(struct sql_service *service, const st
 
 /* OK, or why some catalog refuses writes. Does not block. */
 MUST_CHECK enum status sql_service_health(struct sql_service *service, struct error *err);
+
+/* Timeouts take effect only in sql_service_patrol, which returns the clock_steady time at which to
+ * call it again, or INT64_MAX. `wake` asks for an earlier call, and must not block. */
+struct sql_alarm {
+    void (*wake)(void *context);
+    void *context;
+};
+
+/* While there is no session. */
+void sql_service_set_alarm(struct sql_service *service, struct sql_alarm alarm);
+/* From one thread. Does not block. */
+int64_t sql_service_patrol(struct sql_service *service);

@@ -1,6 +1,8 @@
-/* The inside of the service, for this folder only. Constant once made, but for its counter. */
+/* The inside of the service, for this folder only. Constant once made, but for its counters
+ * and the roster. */
 #pragma once
 
+#include "sql/presence.h"
 #include "sql/workspace.h"
 
 struct sql_service {
@@ -11,4 +13,7 @@ struct sql_service {
     /* For columns' defaults alone, so that no query's failure or greed can reach a write. */
     struct workspaces *evaluators;
     atomic_uint lock_waiters;
+    _Atomic uint64_t schema_changes; /* rises when a plain catalog's schemas may have changed */
+    _Atomic uint64_t corrections;    /* committed, in any catalog */
+    struct roster roster;
 };

@@ -49,8 +49,8 @@ MUST_CHECK bool session_settle(struct session *session, bool last, struct comple
 /* Rolls back the implicit transaction, or marks an explicit one as failed. Safe to repeat. */
 void session_fail(struct session *session);
 
-/* Run-time parameters with PostgreSQL's names, such as those of a start-up packet. The value is
- * borrowed, and NULL for an unknown name. Neither blocks. */
+/* Run-time parameters with PostgreSQL's names. Setting is for start-up values, which RESET goes
+ * back to. The value is borrowed, and NULL for an unknown name. Getting does not block. */
 MUST_CHECK enum status session_set(struct session *session, const char *name, const char *value,
                                    struct error *err);
 const char *session_get(const struct session *session, const char *name);

@@ -7,6 +7,8 @@
 #include "sql/command.h"
 #include "sql/defaults.h"
 #include "sql/numbering.h"
+#include "sql/presence.h"
+#include "sql/search_path.h"
 #include "sql/service_state.h"
 #include "sql/session.h"
 #include "sql/variables.h"
@@ -15,22 +17,45 @@
  * transaction of DuckDB's. */
 struct transaction {
     enum transaction_state state;
-    bool read_only;
     bool commit_due; /* COMMIT has run, and waits for session_settle */
     struct append *append;
     struct correction *correction; /* see correction.h */
     struct lake *in_engine;        /* the plain one */
     struct writer *writer;         /* its turn: see writers.h */
     struct buffer files_before;    /* its lake_mark_files */
+    uint64_t appends;              /* how many it has begun */
+    bool has_read, has_written;
+
+    /* A transaction of DuckDB's is open: for `in_engine`, or else only for its snapshot. */
+    bool engine_open;
+    uint64_t engine_writes;      /* statements that may have changed something in it */
+    uint64_t corrections_before; /* the service's count, when it began */
+    bool changed_schemas;
+
+    struct savepoint *savepoints; /* the latest first */
+    size_t savepoints_size;
+};
+
+/* What AND CHAIN hands on to the next transaction. */
+struct chain {
+    bool due, read_only;
+    enum isolation isolation;
 };
 
 struct session {
     struct sql_service *service;
     struct user user;
-    char catalog[PERSONAL_NAME_SIZE];
+    char catalog[PERSONAL_NAME_SIZE]; /* changes under the mutex */
+    char first_catalog[PERSONAL_NAME_SIZE];
     struct aliases aliases;
     struct variables variables;
+    struct search_path path;
     struct transaction transaction;
+    struct chain chain;
+    struct completion settled; /* the front end's, during a commit */
+    struct cursor *cursors;
+    size_t cursor_count;
+    uint64_t cursors_declared;
     struct evaluator evaluator;
     struct lake *flushing; /* kept until the FLUSH has been waited for */
     bool flush_due;
@@ -40,6 +65,7 @@ struct session {
     pthread_mutex_t mutex; /* guards changes of the rest against session_cancel */
     struct link *link;     /* NULL until DuckDB is needed */
     atomic_bool cancelled;
+    struct presence presence;
 };
 
 struct statement {
@@ -57,6 +83,8 @@ struct statement {
     const uint8_t *prepared_from; /* the command's text or its body */
     bool names_history;           /* see history_is_named */
     bool names_catalog;           /* PostgreSQL's: see pg/layer.h */
+
+    struct statement *inner; /* DECLARE's query */
 
     bool inferred;
     struct schema *parameters; /* `declared`, and then what could be inferred */
@@ -91,6 +119,7 @@ struct result {
     enum status notice_cause;
 
     /* Rows come from the first of these that is set, and then `failure` is reported. */
+    struct fetch *fetch;
     struct batch *batch;
     struct spool *spool;
     struct engine_result *source;
@@ -111,6 +140,7 @@ struct call {
     struct batch *parameters;
     struct route route;
     struct result *result;
+    uint64_t engine_writes_before; /* the transaction's */
 };
 
 /* session.c */
@@ -121,24 +151,43 @@ MUST_CHECK enum status session_begin_reading(struct session *session, struct rea
                                              struct error *err);
 MUST_CHECK enum status session_current_lake(struct session *session, struct lake **out,
                                             struct error *err);
+void session_set_catalog(struct session *session, const char *name);
+/* Forgets temporary objects and DuckDB's variables. Not while a transaction of DuckDB's is open. */
+void session_disconnect(struct session *session);
+/* Under the session's mutex. */
+void session_set_cancelled(struct session *session, bool cancelled);
+
+/* route.c */
 /* The caller releases out->lake. */
 MUST_CHECK enum status session_route(struct session *session, const struct command *command,
                                      struct route *out, struct error *err);
-/* Forgets temporary objects, variables and DuckDB's settings. */
-void session_discard(struct session *session);
 
 static inline bool route_is_stream(const struct route *route) {
     return route->lake && lake_is_streaming(route->lake);
 }
 
 /* session_commands.c */
-MUST_CHECK enum status run_begin(struct call *call, struct error *err);
-MUST_CHECK enum status run_transaction_end(struct call *call, struct error *err);
 MUST_CHECK enum status run_flush(struct call *call, struct error *err);
 MUST_CHECK enum status run_use(struct call *call, struct error *err);
 MUST_CHECK enum status run_set(struct call *call, struct error *err);
 MUST_CHECK enum status run_show(struct call *call, struct error *err);
 MUST_CHECK enum status run_discard(struct call *call, struct error *err);
+MUST_CHECK enum status run_discard_temp(struct call *call, struct error *err);
+MUST_CHECK enum status run_remark(struct call *call, struct error *err);
+MUST_CHECK enum status show_describe(struct statement *statement, struct error *err);
+
+/* prepared.c */
+MUST_CHECK enum status run_prepare(struct call *call, struct error *err);
+MUST_CHECK enum status run_execute(struct call *call, struct error *err);
+/* statement_describe for DECLARE, FETCH and EXECUTE, which answer as another statement does. */
+MUST_CHECK enum status statement_describe_indirect(struct statement *statement,
+                                                   struct schema **parameters,
+                                                   struct schema **columns, struct error *err);
+
+/* execute.c */
+/* session_execute, for a statement that another one runs. */
+MUST_CHECK enum status statement_run(struct statement *statement, struct batch *parameters,
+                                     struct result **out, struct error *err);
 
 /* write.c */
 MUST_CHECK enum status run_query(struct call *call, struct error *err);
@@ -189,6 +238,8 @@ MUST_CHECK enum status result_create(struct statement *statement, struct result 
 void result_park(struct result *result);
 /* Frees the connection, and makes reading further an error. */
 void result_abandon(struct result *result);
+/* A notice with a cause. */
+void result_warn(struct result *result, enum status cause, const char *text);
 void result_add_notice(struct result *result, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* insert.c */

@@ -72,3 +72,11 @@ enum status spool_read(struct spool *spool, struct schema *schema, struct batch 
     block_release(block);
     return status;
 }
+
+uint64_t spool_size(const struct spool *spool) {
+    return spool->written;
+}
+
+void spool_seek(struct spool *spool, uint64_t at) {
+    spool->read = at;
+}

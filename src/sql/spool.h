@@ -1,4 +1,4 @@
-/* Batches parked in a nameless temporary file: write them all, then read them back in order. One
+/* Batches parked in a nameless temporary file: written at its end, and read in order. One
  * thread at a time. */
 #pragma once
 
@@ -18,3 +18,6 @@ MUST_CHECK enum status spool_write(struct spool *spool, const struct batch *batc
 /* *out is NULL at the end. */
 MUST_CHECK enum status spool_read(struct spool *spool, struct schema *schema, struct batch **out,
                                   struct error *err);
+/* Where the next batch will be written, which spool_seek can later make the next to be read. */
+uint64_t spool_size(const struct spool *spool);
+void spool_seek(struct spool *spool, uint64_t at);

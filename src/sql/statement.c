@@ -17,6 +17,7 @@ struct statement *statement_retain(struct statement *statement) {
 void statement_release(struct statement *statement) {
     if (!statement || --statement->references > 0)
         return;
+    statement_release(statement->inner);
     engine_statement_destroy(statement->prepared);
     link_release(statement->link);
     schema_release(statement->declared);
@@ -58,7 +59,7 @@ enum status statement_infer(struct statement *statement, const struct field *inf
 enum status statement_check_transaction(const struct statement *statement, struct error *err) {
     enum command_kind kind = statement->command.kind;
     if (statement->session->transaction.state != TRANSACTION_FAILED || kind == COMMAND_EMPTY ||
-        kind == COMMAND_COMMIT || kind == COMMAND_ROLLBACK)
+        kind == COMMAND_COMMIT || kind == COMMAND_ROLLBACK || kind == COMMAND_ROLLBACK_TO)
         return STATUS_OK;
     return error_set(
         err, STATUS_ABORTED,
@@ -94,6 +95,7 @@ enum status session_prepare(struct session *session, struct bytes sql,
     statement->session = session;
     statement->references = 1;
     const struct command *command = &statement->command;
+    presence_continue_statement(session, sql);
 
     aliases_prune(&session->aliases, session->service->catalogs, &session->user);
     struct bytes text = aliases_expand(&session->aliases, sql, &statement->arena);
@@ -114,11 +116,13 @@ enum status session_prepare(struct session *session, struct bytes sql,
     /* So that a bad query fails here. Where a write goes is decided each time that it runs. */
     if (status == STATUS_OK && command->kind == COMMAND_QUERY && !statement->constants)
         status = query_prepare(statement, command->text, err);
+    if (status == STATUS_OK && command->kind == COMMAND_DECLARE)
+        status = session_prepare(session, command->body, declared, &statement->inner, err);
     if (status == STATUS_OK)
         *out = statement;
     else
         statement_release(statement);
-    return status;
+    return session_explain(session, status, err);
 }
 
 static enum status infer_from_engine(struct statement *statement, struct bytes sql,
@@ -193,8 +197,7 @@ static enum status infer_lists(struct statement *statement, struct error *err) {
 static enum status describe_columns(struct statement *statement, struct error *err) {
     const struct command *command = &statement->command;
     if (command->kind == COMMAND_SHOW)
-        return schema_create(&(struct field){command->name, {TYPE_VARCHAR}}, 1, &statement->columns,
-                             err);
+        return show_describe(statement, err);
     if (command->kind == COMMAND_CREATE_DUCKLAKE || command->kind == COMMAND_ATTACH_DUCKLAKE)
         return databases_answer_columns(&statement->columns, err);
     bool in_engine = statement->prepared && statement->prepared_from == command->text.data;
@@ -203,6 +206,9 @@ static enum status describe_columns(struct statement *statement, struct error *e
 
 enum status statement_describe(struct statement *statement, struct schema **parameters,
                                struct schema **columns, struct error *err) {
+    enum command_kind kind = statement->command.kind;
+    if (kind == COMMAND_DECLARE || kind == COMMAND_FETCH || kind == COMMAND_EXECUTE)
+        return statement_describe_indirect(statement, parameters, columns, err);
     enum status status = statement->inferred ? STATUS_OK : infer_parameters(statement, err);
     if (status == STATUS_OK && !statement->inferred && statement->command.parameter_count > 0)
         status = infer_lists(statement, err);

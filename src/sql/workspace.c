@@ -9,6 +9,7 @@
 #include "sql/functions.h"
 #include "sql/pg/facts.h"
 #include "sql/pg/layer.h"
+#include "sql/session_functions.h"
 
 struct workspace {
     struct user user;
@@ -64,6 +65,8 @@ static enum status workspace_create(const struct sql_config *config, const struc
     enum status status = engine_create(&config->engine, &workspace->engine, err);
     if (status == STATUS_OK)
         status = functions_add(workspace->engine, err);
+    if (status == STATUS_OK)
+        status = session_functions_add(workspace->engine, err);
     if (status == STATUS_OK)
         status = pg_layer_create(workspace->engine, &workspace->layer, err);
     if (status == STATUS_OK)
@@ -178,6 +181,8 @@ void link_release(struct link *link) {
     engine_disconnect(link->connection);
     pg_facts_destroy(link->facts);
     lake_release(link->current);
+    arena_free(&link->arena);
+    buffer_free(&link->settings);
     workspace_release(link->workspace);
     free(link);
 }
@@ -201,6 +206,9 @@ enum status link_use(struct link *link, struct lake *lake, struct error *err) {
     if (status == STATUS_OK) {
         lake_release(link->current);
         link->current = lake_retain(lake);
+        static const char *main_only[] = {"main"};
+        link->schemas = (struct name_list){main_only, 1};
+        link->path_version = 0;
         link->moves++;
     }
     buffer_free(&sql);

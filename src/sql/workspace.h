@@ -3,7 +3,9 @@
 
 #include "lake/mounts.h"
 #include "sql/catalogs.h"
+#include "sql/search_path.h"
 #include "sql/service.h"
+#include "sql/variables.h"
 
 struct session;
 struct workspaces;
@@ -27,7 +29,15 @@ struct link {
     struct user user;
     struct session *session; /* NULL if it serves none, as when it evaluates defaults */
     struct lake *current;    /* NULL until link_use */
-    uint64_t moves;          /* how often that has changed */
+    uint64_t moves;          /* how often that, or any of the next, has changed */
+
+    /* What DuckDB has been told of the session's variables. */
+    struct arena arena;
+    struct name_list schemas; /* the search path, in the arena */
+    bool public_is_main;
+    struct buffer settings; /* as statements; empty for the standard ones */
+    uint64_t path_version, variables_version;
+
     struct workspace *workspace;
     unsigned references;
 };
@@ -41,3 +51,12 @@ bool link_is_broken(const struct link *link);
 
 /* Brings the engine's catalogs up to date, and makes `lake` the one where bare names resolve. */
 MUST_CHECK enum status link_use(struct link *link, struct lake *lake, struct error *err);
+
+/* link_settings.c */
+MUST_CHECK enum status link_follow_path(struct link *link, const struct search_path *path,
+                                        struct error *err);
+MUST_CHECK enum status link_follow_variables(struct link *link, const struct variables *variables,
+                                             struct error *err);
+/* Of a plain catalog. */
+MUST_CHECK enum status link_has_schema(struct link *link, const struct lake *lake, const char *name,
+                                       bool *found, struct error *err);

@@ -112,15 +112,14 @@ class TestDatabases:
             "PRAGMA search_path = '{}.main'",
             "PRAGMA schema = 'memory.main'",
             "SET \"schema\" = '{}.main'",
-            "RESET LOCAL search_path",
             "PRAGMA copy_database('{0}_plain', '{0}')",
         ],
     )
     def test_nothing_leads_a_write_into_memory(self, db, catalog, statement):
         db.execute(f"CREATE DATABASE {catalog}_plain; USE {catalog}_plain")
-        with pytest.raises(psycopg.Error, match="not supported|does not exist|cannot be set"):
+        with pytest.raises(psycopg.Error, match="not supported|does not exist|unrecognized"):
             db.execute(statement.format(catalog))
-        db.execute("RESET SESSION search_path; CREATE TABLE kept (id INT)")
+        db.execute("RESET LOCAL search_path; RESET SESSION search_path; CREATE TABLE kept (id INT)")
         assert ids(db, f"{catalog}_plain.kept") == []
         db.execute(f"USE {catalog}; DROP DATABASE {catalog}_plain")
 

@@ -11,6 +11,7 @@
 #include "auth/auth.h"
 #include "base/thread.h"
 #include "columnar/builder.h"
+#include "sql/host.h"
 #include "sql/light.h"
 #include "support/backend_host.h"
 
@@ -142,6 +143,57 @@ void session_cancel(struct session *session) {
 
 void session_resume(struct session *session) {
     session->cancelled = false;
+}
+
+enum status session_check_cancel(struct session *session, struct error *err) {
+    return session->cancelled ? error_set(err, STATUS_CANCELLED, "cancelled") : STATUS_OK;
+}
+
+/* It has no cursors, no timeouts and no variables that change. */
+
+const char *session_ending_message(enum session_ending why) {
+    (void)why;
+    abort();
+}
+
+void session_set_host(struct session *session, const struct session_host *host, void *context) {
+    (void)session, (void)host, (void)context;
+}
+
+uint32_t session_process(const struct session *session) {
+    return (uint32_t)((uintptr_t)session >> 4 & INT32_MAX);
+}
+
+void session_rest(struct session *session) {
+    (void)session;
+}
+
+uint64_t session_variables_version(const struct session *session) {
+    (void)session;
+    return 1;
+}
+
+struct zone session_zone(const struct session *session) {
+    (void)session;
+    return (struct zone){0};
+}
+
+struct schema *session_cursor_columns(struct session *session, const char *name) {
+    (void)session, (void)name;
+    return NULL;
+}
+
+void session_close_cursor(struct session *session, const char *name) {
+    (void)session, (void)name;
+}
+
+bool result_is_binary(const struct result *result) {
+    (void)result;
+    return false;
+}
+
+bool statement_is_query(const struct statement *statement) {
+    return statement->script->kind == RESULT_ROWS;
 }
 
 enum transaction_state session_transaction(const struct session *session) {

@@ -72,6 +72,10 @@ void backend_destroy(struct backend *b) {
     free(b);
 }
 
+void backend_set_waker(struct backend *b, struct completion wake) {
+    b->wake = wake;
+}
+
 bool backend_is_signed_in(const struct backend *b) {
     return b->phase > PHASE_SCRAM_FINAL && b->phase != PHASE_CLOSED;
 }
@@ -115,6 +119,7 @@ void backend_ready(struct backend *b) {
     static const char STATES[] = {
         [TRANSACTION_NONE] = 'I', [TRANSACTION_OPEN] = 'T', [TRANSACTION_FAILED] = 'E'};
     startup_report_parameters(b);
+    session_rest(b->session);
     size_t start = message_begin(&b->out, SERVER_READY);
     buffer_add_byte(&b->out, (uint8_t)STATES[session_transaction(b->session)]);
     message_end(&b->out, start);
@@ -134,9 +139,7 @@ enum status backend_check_message(const struct reader *r, const char *name, stru
 }
 
 enum status backend_check_cancel(const struct backend *b, struct error *err) {
-    if (!b->cancel.requested)
-        return STATUS_OK;
-    return error_set(err, STATUS_CANCELLED, "canceling statement due to user request");
+    return session_check_cancel(b->session, err);
 }
 
 enum status backend_locate(struct backend *b, struct bytes query, struct bytes statement,
@@ -161,10 +164,16 @@ static void hang_up(struct backend *b, const char *sqlstate, const char *text) {
 }
 
 static void say_goodbye(struct backend *b) {
+    static const char *const SQLSTATES[] = {[SESSION_TERMINATED] = "57P01",
+                                            [SESSION_IDLE_TOO_LONG] = "57P05",
+                                            [SESSION_IDLE_IN_TRANSACTION_TOO_LONG] = "25P03",
+                                            [SESSION_HELD_TOO_LONG] = "25P04"};
     if (b->ending == ENDING_STOP)
         hang_up(b, "57P01", "terminating the connection because the server is stopping");
     else if (b->ending == ENDING_LOGIN_TIMEOUT)
         hang_up(b, "57014", "the login took too long");
+    else if (b->ending == ENDING_SESSION)
+        hang_up(b, SQLSTATES[b->session_ending], session_ending_message(b->session_ending));
     b->phase = PHASE_CLOSED;
 }
 
@@ -265,7 +274,6 @@ static void begin_request(struct backend *b) {
     if (b->in_request)
         return;
     b->in_request = true;
-    b->cancel.requested = false;
     session_resume(b->session);
     if (b->ending)
         cancel_directly(b->config->cancels, &b->cancel);

@@ -39,6 +39,7 @@ enum backend_ending {
     ENDING_STOP, /* the server is stopping */
     ENDING_LOGIN_TIMEOUT,
     ENDING_CLIENT_GONE,
+    ENDING_SESSION, /* a timeout of its own, or pg_terminate_backend */
 };
 
 struct backend;
@@ -47,6 +48,10 @@ struct backend;
 struct backend *backend_create(const struct backend_config *config, struct completion settled);
 /* Rolls back, and may block. Never while a settlement is pending. Accepts NULL. */
 void backend_destroy(struct backend *b);
+
+/* `wake` runs if the session ends of itself, so that a step should follow though no input came. At
+ * most once, on any thread and under a lock, until backend_destroy returns. */
+void backend_set_waker(struct backend *b, struct completion wake);
 
 /* Works until it needs something, and advances *input past what it used. */
 enum backend_need backend_step(struct backend *b, enum backend_lane lane, struct bytes *input);

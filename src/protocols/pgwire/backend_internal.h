@@ -9,6 +9,7 @@
 #include "protocols/pgwire/copy_reader.h"
 #include "protocols/pgwire/message.h"
 #include "protocols/pgwire/registry.h"
+#include "sql/host.h"
 #include "sql/light.h"
 
 enum phase {
@@ -46,8 +47,9 @@ struct portal {
 
 struct backend {
     const struct backend_config *config;
-    struct completion settled;
+    struct completion settled, wake;
     _Atomic enum backend_ending ending;
+    enum session_ending session_ending; /* written before `ending` says so */
     enum phase phase;
 
     struct buffer out;
@@ -59,6 +61,7 @@ struct backend {
     struct session *session;
     struct cancel_target cancel;
     struct buffer reported; /* the values last sent in ParameterStatus, each terminated */
+    uint64_t reported_version;
 
     bool in_request;      /* from a message until its ReadyForQuery */
     bool owes_ready;      /* the message at hand ends in ReadyForQuery: it is a Query or a Sync */
@@ -105,6 +108,11 @@ MUST_CHECK enum status startup_authenticate(struct backend *b, struct reader *r,
 /* ParameterStatus for each that has changed. Does not block. */
 void startup_report_parameters(struct backend *b);
 
+/* ---- host.c ---- */
+
+/* Its context is the backend. */
+extern const struct session_host BACKEND_HOST;
+
 /* ---- simple.c ---- */
 
 MUST_CHECK enum status simple_begin(struct backend *b, struct reader *r, struct error *err);
@@ -124,6 +132,12 @@ MUST_CHECK enum status extended_describe_portal(struct backend *b, struct error 
 MUST_CHECK enum status extended_execute(struct backend *b, struct reader *r, struct error *err);
 MUST_CHECK enum status extended_close(struct backend *b, struct reader *r, struct error *err);
 
+/* For BACKEND_HOST. */
+struct statement *extended_find_statement(void *backend, const char *name);
+MUST_CHECK enum status extended_add_statement(void *backend, const char *name,
+                                              struct statement *statement, size_t size,
+                                              struct error *err);
+
 /* ---- portal.c ---- */
 
 /* Retains the statement. `size` counts against the connection's budget. */
@@ -138,6 +152,9 @@ MUST_CHECK enum status portal_describe(struct backend *b, struct portal *portal,
 /* Starts or resumes it. A `row_limit` of 0 is none. */
 MUST_CHECK enum status portal_run(struct backend *b, struct portal *portal, uint64_t row_limit,
                                   bool describe, struct error *err);
+/* Passes over up to `count` of its rows, starting it if need be. */
+MUST_CHECK enum status portal_skip(struct backend *b, struct portal *portal, uint64_t count,
+                                   uint64_t *skipped, struct error *err);
 /* PHASE_ROWS: sends some. */
 MUST_CHECK enum status portal_send_rows(struct backend *b, struct error *err);
 /* PHASE_COPY_IN. */

@@ -12,15 +12,11 @@ static struct cancel_target **find(struct cancel_registry *registry, uint32_t pr
 
 void cancel_register(struct cancel_registry *registry, struct cancel_target *target,
                      struct session *session) {
-    uint32_t key[2];
-    random_fill(key, sizeof key);
+    uint32_t process = session_process(session), secret;
+    random_fill(&secret, sizeof secret);
     pthread_mutex_lock(&registry->mutex);
-    /* Clients show the first half as a process id, so it is positive and unique. */
-    uint32_t process = key[0] % INT32_MAX + 1;
-    while (*find(registry, process))
-        process = process % INT32_MAX + 1;
     target->process = process;
-    target->secret = key[1];
+    target->secret = secret;
     target->session = session;
     *find(registry, process) = target;
     pthread_mutex_unlock(&registry->mutex);
@@ -35,7 +31,6 @@ void cancel_unregister(struct cancel_registry *registry, struct cancel_target *t
 }
 
 static void cancel(struct cancel_target *target) {
-    target->requested = true;
     if (target->session)
         session_cancel(target->session);
 }

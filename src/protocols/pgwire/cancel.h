@@ -3,9 +3,8 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdatomic.h>
 
-#include "sql/session.h"
+#include "sql/host.h"
 
 enum {
     CANCEL_BUCKETS = 1024
@@ -15,7 +14,6 @@ enum {
 struct cancel_target {
     uint32_t process, secret;
     struct session *session; /* NULL unless registered */
-    atomic_bool requested;   /* for work that the session does not see, such as encoding rows */
     struct cancel_target *next;
 };
 

@@ -76,6 +76,21 @@ static size_t parameter_count(const struct prepared *prepared, const struct sche
     return MAX(prepared->declared_count, inferred ? inferred->count : 0);
 }
 
+struct statement *extended_find_statement(void *backend, const char *name) {
+    struct registry_entry *entry = registry_find(&((struct backend *)backend)->statements, name);
+    return entry && *name ? CONTAINER_OF(entry, struct prepared, entry)->statement : NULL;
+}
+
+enum status extended_add_statement(void *backend, const char *name, struct statement *statement,
+                                   size_t size, struct error *err) {
+    struct prepared *prepared = calloc(1, sizeof *prepared);
+    if (!prepared)
+        return error_no_memory(err);
+    prepared->entry = (struct registry_entry){.size = size, .destroy = destroy_prepared};
+    prepared->statement = statement_retain(statement);
+    return registry_add(&((struct backend *)backend)->statements, name, &prepared->entry, err);
+}
+
 /* ---- Parse. ---- */
 
 static enum status prepare(struct backend *b, struct bytes sql, struct prepared *prepared,
@@ -213,6 +228,7 @@ static enum status decode_parameters(struct backend *b, const struct prepared *p
         parameters[i] = read_value(&bind->values);
         parameters[i].oid = declared_oid(prepared, i);
         parameters[i].inferred = inferred_type(inferred, i);
+        parameters[i].zone = session_zone(b->session);
         parameters[i].is_binary = is_binary(bind->parameter_formats, i);
     }
     enum status status = pg_parameters_decode(parameters, bind->count, out, err);
@@ -293,6 +309,12 @@ enum status extended_describe(struct backend *b, struct reader *r, struct error 
     const char *name;
     if (read_target(r, "Describe", &is_portal, &name, err))
         return error_status(err);
+    /* A cursor that DECLARE made is a portal too. */
+    struct schema *cursor = is_portal ? session_cursor_columns(b->session, name) : NULL;
+    if (cursor) {
+        message_row_description(&b->out, cursor, NULL);
+        return STATUS_OK;
+    }
     return is_portal ? find_portal(b, name, &b->describing, err) : describe_statement(b, name, err);
 }
 
@@ -322,6 +344,8 @@ enum status extended_close(struct backend *b, struct reader *r, struct error *er
     const char *name;
     if (read_target(r, "Close", &is_portal, &name, err))
         return error_status(err);
+    if (is_portal)
+        session_close_cursor(b->session, name);
     registry_remove(is_portal ? &b->portals : &b->statements, name);
     message_empty(&b->out, SERVER_CLOSE_COMPLETE);
     return STATUS_OK;

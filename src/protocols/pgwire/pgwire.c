@@ -35,6 +35,7 @@ struct client {
     struct net_loop *loop;
     struct backend *backend;
     struct task task; /* whichever of the on_* functions is next */
+    struct task wake;
     enum backend_lane lane;
     enum backend_need need;
     atomic_bool half_settled; /* see meet */
@@ -196,6 +197,21 @@ static void drive(struct client *c) {
     }
 }
 
+/* Posted before the backend is destroyed, and so ahead of on_release. */
+static void on_woken(struct task *task) {
+    struct client *c = CONTAINER_OF(task, struct client, wake);
+    c->stopping = true;
+    if (!c->away && !c->closed)
+        drive(c);
+}
+
+static void wake(void *context, const struct error *err) {
+    (void)err;
+    struct client *c = context;
+    c->wake.run = on_woken;
+    net_post(c->loop, &c->wake);
+}
+
 static void *on_accept(void *context, struct net_connection *connection) {
     struct pgwire *server = context;
     struct client *c = calloc(1, sizeof *c);
@@ -207,6 +223,7 @@ static void *on_accept(void *context, struct net_connection *connection) {
     c->server = server;
     c->connection = connection;
     c->loop = net_connection_loop(connection);
+    backend_set_waker(c->backend, (struct completion){wake, c});
     net_set_timer(connection, server->config.login_timeout_millis);
     metric_add(&connections, 1);
     return c;

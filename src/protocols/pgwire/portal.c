@@ -349,7 +349,28 @@ static enum status execute(struct backend *b, struct portal *portal, struct erro
     if (result_kind(portal->result) != RESULT_ROWS)
         return STATUS_OK;
     portal->columns = schema_retain(result_columns(portal->result));
+    if (b->owes_ready && result_is_binary(portal->result))
+        return set_formats(portal, portal->columns->count, true, err);
     return spread_formats(portal, portal->columns->count, err);
+}
+
+enum status portal_skip(struct backend *b, struct portal *portal, uint64_t count, uint64_t *skipped,
+                        struct error *err) {
+    if (portal->state == PORTAL_BOUND && execute(b, portal, err))
+        return error_status(err);
+    if (!portal->columns)
+        return error_set(err, STATUS_WRONG_STATE, "portal \"%s\" has no rows", portal->entry.name);
+    for (*skipped = 0; portal->state == PORTAL_OPEN && *skipped < count;) {
+        if ((!portal->batch || portal->next_row == portal->batch->rows) &&
+            fetch(b, portal, NULL, err))
+            return error_status(err);
+        if (!portal->batch)
+            break;
+        size_t rows = MIN(portal->batch->rows - portal->next_row, count - *skipped);
+        portal->next_row += rows;
+        *skipped += rows;
+    }
+    return STATUS_OK;
 }
 
 enum status portal_run(struct backend *b, struct portal *portal, uint64_t row_limit, bool describe,
@@ -367,6 +388,7 @@ enum status portal_run(struct backend *b, struct portal *portal, uint64_t row_li
         return STATUS_OK;
     }
     portal->rows_sent = 0;
+    portal->zone = session_zone(b->session);
     portal->row_limit = row_limit ? row_limit : UINT64_MAX;
     switch (result_kind(portal->result)) {
     case RESULT_ROWS:

@@ -42,6 +42,10 @@ static const char *const REPORTED[] = {
 };
 
 void startup_report_parameters(struct backend *b) {
+    uint64_t version = session_variables_version(b->session);
+    if (version == b->reported_version)
+        return;
+    b->reported_version = version;
     struct reader before = reader_of(buffer_bytes(&b->reported));
     const char *values[COUNT_OF(REPORTED)];
     bool changed = false;
@@ -234,6 +238,7 @@ static enum status open_session(struct backend *b, const struct user *user, stru
     scram_destroy(b->scram);
     b->scram = NULL;
     cancel_register(b->config->cancels, &b->cancel, b->session);
+    session_set_host(b->session, &BACKEND_HOST, b);
     metric_add(&logins, 1);
 
     startup_report_parameters(b);

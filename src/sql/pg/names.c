@@ -6,8 +6,7 @@
 #include "sql/pg/quoting.h"
 
 const char *pg_search_path(const struct link *link, size_t index) {
-    (void)link;
-    return index == 0 ? "main" : NULL;
+    return index < link->schemas.count ? link->schemas.names[index] : NULL;
 }
 
 static uint32_t find_schema(struct pg_scope scope, const char *name) {

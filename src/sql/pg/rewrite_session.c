@@ -34,7 +34,10 @@ static bool is_users(void *context, const char *name, bool macro) {
 enum status pg_translate(struct session *session, struct buffer *sql, bool *changed,
                          struct error *err) {
     struct lookup lookup = {session, .err = err};
-    struct pg_rewrite_options options = {.is_users = is_users, .context = &lookup};
+    struct pg_rewrite_options options = {.public_is_main = session->link->public_is_main,
+                                         .is_variable = variable_is_known,
+                                         .is_users = is_users,
+                                         .context = &lookup};
     struct buffer respelled = {0};
     struct bytes text;
     enum status status = buffer_check(sql, err);

@@ -1,0 +1,138 @@
+/* Finds where the target of a write lives. */
+#include "base/quote.h"
+#include "lake/contents.h"
+#include "sql/session_state.h"
+
+static enum status has_relation(struct session *session, const char *database, const char *schema,
+                                const char *name, bool *found, struct error *err) {
+    struct buffer sql = {0};
+    const char *parts[] = {database, schema, name};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        buffer_add_string(&sql, i == 0 ? "FROM " : ".");
+        quote_sql_name(&sql, parts[i]);
+    }
+    const char *text = buffer_string(&sql);
+    struct engine_statement *probe = NULL;
+    enum status status = sql.failed ? error_no_memory(err) : session_claim_engine(session, err);
+    struct reading *reading = NULL;
+    if (status == STATUS_OK)
+        status = session_begin_reading(session, &reading, err);
+    if (status == STATUS_OK)
+        status = engine_prepare(session->link->connection, text, &probe, err);
+    *found = status == STATUS_OK;
+    engine_statement_destroy(probe);
+    reading_end(reading);
+    buffer_free(&sql);
+    return status == STATUS_NO_TABLE ? STATUS_OK : status;
+}
+
+/* DuckDB would take such a schema's name for a database of its own, which nothing makes durable. */
+static bool names_engine_database(const char *name) {
+    return strcasecmp(name, "memory") == 0 || strcasecmp(name, "system") == 0 ||
+           strncasecmp(name, ENGINE_HIDDEN_PREFIX, strlen(ENGINE_HIDDEN_PREFIX)) == 0;
+}
+
+/* A streaming catalog holds no object of these kinds, so there the name is a temporary one's. */
+static bool drops_temporary_kind(const struct command *command) {
+    enum command_object object = command->object;
+    return command->drops &&
+           (object == OBJECT_MACRO || object == OBJECT_FUNCTION || object == OBJECT_SEQUENCE ||
+            object == OBJECT_TYPE || object == OBJECT_INDEX);
+}
+
+/* The target of CREATE INDEX is its table. */
+static bool target_exists(const struct command *command) {
+    return !command->creates || command->object == OBJECT_INDEX;
+}
+
+static enum status schema_holds(struct session *session, const struct route *route,
+                                const char *schema, bool *found, struct error *err) {
+    if (!route_is_stream(route))
+        return has_relation(session, lake_name(route->lake), schema, route->name, found, err);
+    struct lake_contents *contents = lake_contents(route->lake);
+    *found = lake_contents_table(contents, schema, route->name) ||
+             lake_contents_view(contents, schema, route->name);
+    lake_contents_release(contents);
+    return STATUS_OK;
+}
+
+/* Like DuckDB, this falls back on main for a name that no schema of the path holds. */
+static enum status follow_path(struct session *session, const struct command *command,
+                               struct route *out, struct error *err) {
+    enum status status = route_is_stream(out) ? search_path_resolve(session, out->lake, err)
+                                              : session_claim_engine(session, err);
+    const struct name_list *path = &session->path.schemas;
+    if (status != STATUS_OK || command->object == OBJECT_SCHEMA)
+        return status;
+    if (!target_exists(command) && path->count == 0)
+        return error_set(err, STATUS_NO_SCHEMA, "no schema has been selected to create in");
+    bool found = false;
+    for (size_t i = 0; status == STATUS_OK && !found && i < path->count; i++) {
+        const char *schema = path->names[i];
+        found = !target_exists(command) || (i + 1 == path->count && strcmp(schema, "main") == 0);
+        if (!found)
+            status = schema_holds(session, out, schema, &found, err);
+        if (found)
+            out->schema = schema;
+    }
+    return status;
+}
+
+static enum status resolve_public(struct session *session, struct route *out, struct error *err) {
+    if (strcasecmp(out->schema, "public") != 0)
+        return STATUS_OK;
+    bool exists = true;
+    enum status status = route_is_stream(out) ? STATUS_OK : session_claim_engine(session, err);
+    if (status == STATUS_OK)
+        status = search_path_has_schema(session, out->lake, out->schema, &exists, err);
+    if (!exists)
+        out->schema = "main";
+    return status;
+}
+
+/* For a name without a database: a temporary object, which hides any other, or else one in the
+ * current catalog. */
+static enum status route_unqualified(struct session *session, const struct command *command,
+                                     struct route *out, struct error *err) {
+    bool may_be_temporary =
+        session->has_temporary && target_exists(command) && strcasecmp(out->schema, "main") == 0;
+    bool temporary = false;
+    enum status status = may_be_temporary
+                             ? has_relation(session, "temp", "main", out->name, &temporary, err)
+                             : STATUS_OK;
+    if (status != STATUS_OK || temporary)
+        return status;
+    status = session_current_lake(session, &out->lake, err);
+    if (status != STATUS_OK)
+        return status;
+    if (may_be_temporary && route_is_stream(out) && drops_temporary_kind(command)) {
+        lake_release(out->lake);
+        out->lake = NULL;
+        return STATUS_OK;
+    }
+    return command->target.count == 1 ? follow_path(session, command, out, err)
+                                      : resolve_public(session, out, err);
+}
+
+enum status session_route(struct session *session, const struct command *command, struct route *out,
+                          struct error *err) {
+    const struct qualified_name *target = &command->target;
+    *out = (struct route){.schema = "main"};
+    if (command->temporary || (target->count > 1 && strcasecmp(target->parts[0], "temp") == 0))
+        return STATUS_OK;
+    out->name = target->parts[target->count - 1];
+    if (target->count == 1)
+        return route_unqualified(session, command, out, err);
+
+    const char *first = target->parts[0];
+    enum status status =
+        catalogs_find(session->service->catalogs, &session->user, first, &out->lake, err);
+    if (target->count == 3)
+        out->schema = target->parts[1];
+    if (status == STATUS_OK)
+        return resolve_public(session, out, err);
+    if (target->count == 3 || names_engine_database(first))
+        return status;
+    out->schema = first;
+    return route_unqualified(session, command, out, err);
+}
