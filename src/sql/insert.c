@@ -37,7 +37,8 @@ static enum status pick_columns(const struct lake_table *table, struct name_list
             status = error_set(err, STATUS_NO_COLUMN,
                                "column \"%s\" of table \"%s\" does not exist", name, table->name);
         } else if (seen[column - all->fields]) {
-            status = error_set(err, STATUS_INVALID, "column \"%s\" is named more than once", name);
+            status =
+                error_set(err, STATUS_COLUMN_EXISTS, "column \"%s\" is named more than once", name);
         } else {
             seen[column - all->fields] = true;
             picked[i] = *column;

@@ -3,6 +3,7 @@
 
 #include "engine/aliases.h"
 #include "sql/history.h"
+#include "sql/numerics.h"
 #include "sql/pg/hooks.h"
 #include "sql/pg/layer.h"
 #include "sql/pg/rewrite.h"
@@ -132,7 +133,7 @@ enum status query_prepare(struct statement *statement, struct bytes sql, struct 
     return STATUS_OK;
 }
 
-/* Typed NULLs stand in for the parameters, to learn what columns a query has. */
+/* Typed constants stand in for the parameters, to learn what columns a query has. */
 struct stand_ins {
     const struct schema *types;
     const char *for_text; /* and for an open type */
@@ -143,8 +144,12 @@ static void write_stand_in(void *context, struct buffer *out, size_t number) {
     const struct type *type = &stand_ins->types->fields[number - 1].type;
     if (type->id == TYPE_NULL || type->id == TYPE_VARCHAR)
         buffer_add_string(out, stand_ins->for_text);
-    else
-        write_cast(out, "NULL", type);
+    else /* a function of a NULL DECIMAL or list is folded before its type is worked out */
+        write_cast(out,
+                   type->id == TYPE_LIST      ? "[]"
+                   : type->id == TYPE_DECIMAL ? "0"
+                                              : "NULL",
+                   type);
 }
 
 static enum status describe_with(struct statement *statement, const char *for_text,
@@ -202,6 +207,6 @@ enum status query_execute(struct call *call, struct bytes sql, struct error *err
     if (promised && promised->count != columns->count)
         return error_set(err, STATUS_UNSUPPORTED, "cached plan must not change result type");
     result->kind = RESULT_ROWS;
-    result->columns = schema_retain(promised ? promised : columns);
-    return STATUS_OK;
+    return numerics_follow_values(call->statement->parameters, promised ? promised : columns,
+                                  columns, &result->columns, err);
 }

@@ -7,6 +7,7 @@
 #include "sql/databases.h"
 #include "sql/inference.h"
 #include "sql/light.h"
+#include "sql/numerics.h"
 #include "sql/session_state.h"
 
 struct statement *statement_retain(struct statement *statement) {
@@ -71,6 +72,8 @@ static enum status declare_parameters(struct statement *statement, struct bytes 
                                       const struct schema *declared, struct error *err) {
     size_t count = MAX(statement->command.parameter_count, declared ? declared->count : 0);
     if (merge_types(count, declared, NULL, 0, &statement->declared, err) ||
+        (count > 0 &&
+         numerics_absorb_casts((uint8_t *)text.data, text.size, &statement->declared, err)) ||
         numbering_close_gaps((uint8_t *)text.data, text.size, &statement->command.parameter_count,
                              &statement->arena, &statement->numbering, err))
         return error_status(err);

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from pair import converse, copy_in, open_pair
+from pair import compare, converse, copy_in, lines, open_pair
 from raw_postgres import SYNC, bind, describe, execute, parse, query
 from shared_types import TYPES
 
@@ -137,6 +137,41 @@ def test_a_numeric_parameter_keeps_its_own_scale(pair):
     for wanted in (TEXT, BINARY):
         for messages in executions("SELECT $1", [[v] for v in values], [1700], TEXT, wanted):
             assert len(rows_in(pair.succeed(*messages))) == len(values)
+
+
+@pytest.mark.parametrize("declared", [[], [1700, 1700, 1231]], ids=["open", "declared"])
+def test_a_cast_to_a_bare_numeric_rounds_no_parameter(pair, declared):
+    sql = "SELECT $1::numeric, $1::NUMERIC * CAST($2 AS decimal), unnest($3::numeric[])"
+    ours, theirs = pair.answers(parse(sql, "s", declared), describe("S", "s"), SYNC)
+    assert ours[1] == theirs[1] == ("t", [1700, 1700, 1231])
+    assert [column[0] for column in ours[2][1]] == [1700] * 3
+    for row in [b"1.23456789", b"150.0", b"{0.00001}"], [b"1" * 25, b"-3", b"{1,NULL}"]:
+        for wanted in (TEXT, BINARY):
+            pair.succeed(bind(*row, statement="s", results=[wanted]), execute(), SYNC)
+    pair.succeed(query("CREATE TABLE t (v NUMERIC(12,8))"))
+    insert = parse("INSERT INTO t VALUES ($1::numeric)", oids=declared[:1])
+    pair.succeed(insert, bind(b"1.23456789"), execute(), SYNC, query("SELECT * FROM t"))
+
+
+def test_literals_with_a_type_have_the_same_values(pair):
+    """As drivers write them that put values into the text. DuckDB reads these, once respelled."""
+    spelled = """
+        '0044-03-15 BC'::date, DATE '0001-02-29 bc', CAST('0044-03-15 12:00:00.5 BC' AS timestamp)
+        '0044-03-15 12:00+02 BC'::timestamptz, TIMESTAMP WITH TIME ZONE '0044-03-15 01:00:00+00 BC'
+        '2026-01-01T00:00Z'::timestamptz, TIMESTAMPTZ '2026-01-01 00:00+05:30', '1:02-03'::timetz
+        '2026-01-01 01:02'::timestamp, '01:02'::time, 'infinity'::date, 'on'::bool, 'OFF'::boolean
+        'P1Y2M3DT4H5M6.5S'::interval, INTERVAL '-1 days +02:00:00', INTERVAL '1 year 2 mons'
+        '2026-01-01 01:02:03.456'::timestamptz(3), '01:02:03.4'::time(3), '01:02+01'::timetz(0)
+        '2026-01-01 01:02:03'::timestamp(6) with time zone, '01:02'::time(6) without time zone
+        '1.23456'::numeric, -0.0000001::decimal, CAST(12345678901234567890.5 AS numeric)
+        '1e20'::numeric, 1.2345::numeric(3,2), '\\x00ff'::bytea, '{"a b",NULL}'::text[]
+    """
+    queries = ([query(f"SELECT {line}")] for line in lines(spelled))
+    compare(pair, queries, lambda heard: rows_in(heard)[0])
+    create = "CREATE TABLE t (a timestamptz(3), b time(3), c timestamp(6) with time zone)"
+    pair.succeed(query(create), query("INSERT INTO t VALUES ('2026-01-01', '1:02', 'epoch')"))
+    compare(pair, [[query("SELECT * FROM t")]], rows_in)
+    assert pair.weir.ask(query("SELECT '1e-39'::numeric")) == "E22003 ZI"
 
 
 def test_the_types_of_the_catalog_are_the_same(pair):

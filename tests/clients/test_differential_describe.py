@@ -66,6 +66,26 @@ def test_parameters_are_inferred_alike(pair):
     compare(pair, requests, described)
 
 
+DESCRIBED = """
+    SELECT $1::numeric * 2, d + $2, round($3::numeric, 2), -$4::numeric FROM t
+    SELECT a || $1::int[], array_append($2::text[], 'x'), ($3::date[])[1], unnest($4::uuid[]) FROM t
+    SELECT $1::int + 1, $2::text || 'x', $3::timestamptz + INTERVAL '1 day', abs($4::float8)
+    SELECT date_trunc('day', $1::timestamptz), coalesce($2, id), $3 = n, lower($4) FROM t
+    SELECT * FROM unnest($1::bigint[]) AS u (id)
+    SELECT * FROM generate_series($1::bigint, $2::bigint)
+    SELECT * FROM (VALUES ($1::int, $2::bytea)) AS v (a, b)
+    SELECT min(ts), count(*), array_agg(u), $1::json FROM t WHERE id > $2
+"""
+
+
+def test_columns_that_depend_on_parameters_have_the_same_types(pair):
+    def types(heard):
+        [columns] = [each[1] for each in heard if each[0] in "TE"]
+        return [column[0] for column in columns]
+
+    compare(pair, [(parse(sql), describe("S"), SYNC) for sql in lines(DESCRIBED)], types)
+
+
 def test_declared_parameters_need_not_be_used(pair):
     for sql, oids, values in [
         ("SELECT s FROM t WHERE id = $3", [25, 16, 0], [b"x", b"t", b"2"]),

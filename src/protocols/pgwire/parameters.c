@@ -5,10 +5,9 @@
 #include "columnar/convert.h"
 #include "columnar/text.h"
 #include "protocols/pgwire/decode.h"
+#include "sql/numerics.h"
 
 enum {
-    /* Parse declares numeric without a scale. This one only describes: values bring their own. */
-    DECLARED_NUMERIC_SCALE = 18,
     MAX_EXPONENT = 100000, /* far beyond any DECIMAL, and far from overflowing */
 };
 
@@ -38,10 +37,8 @@ enum status pg_parameters_declare(const uint32_t *oids, size_t count, struct sch
         struct type type = {.id = declared.scalar ? declared.scalar->id : TYPE_NULL};
         type.alias =
             declared.scalar && type.id != TYPE_VARCHAR ? declared.scalar->alias : ALIAS_NONE;
-        if (type.id == TYPE_DECIMAL) {
-            type.precision = DECIMAL_MAX_PRECISION;
-            type.scale = DECLARED_NUMERIC_SCALE;
-        }
+        if (type.id == TYPE_DECIMAL)
+            type = NUMERIC_UNSIZED;
         allocated = nest(&arena, &type, declared.is_array);
         fields[i] = (struct field){.name = "", .type = type};
     }

@@ -9,16 +9,16 @@ static bool is_symbol(struct token token, char symbol) {
 /* May say yes in vain, but never no to a token that a rewrite starts from. */
 static bool is_suspect(struct token before, struct token token) {
     if (token.kind == TOKEN_STRING || token.kind == TOKEN_ESCAPED_STRING)
-        return token_is(before, "FROM") ||
+        return TOKEN_IS_ANY(before, "FROM", "DATE", "INTERVAL", "ZONE") ||
+               type_may_have_precision(token_name(before)) ||
                (is_symbol(before, '(') && name_starts_with(token.text, "'{"));
     if (is_symbol(token, '('))
-        return token_name(before).size > 0 && function_needs_rewrite(token_name(before));
+        return token_name(before).size > 0 && (function_needs_rewrite(token_name(before)) ||
+                                               type_may_have_precision(token_name(before)));
     if (is_symbol(token, '*') || is_symbol(token, '>'))
         return is_symbol(before, '~') || is_symbol(before, '#');
     if (is_symbol(token, ':') || token_is(token, "AS"))
-        return (before.kind == TOKEN_STRING || before.kind == TOKEN_ESCAPED_STRING) &&
-               (memchr(before.text.data, '{', before.text.size) ||
-                name_starts_with(before.text, "'\\x"));
+        return before.kind == TOKEN_STRING || before.kind == TOKEN_ESCAPED_STRING;
     struct bytes name = token_name(token);
     if (name.size == 0)
         return false;

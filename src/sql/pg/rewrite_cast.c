@@ -39,13 +39,19 @@ static const struct foreign_type *find_foreign(struct bytes name) {
 }
 
 bool type_needs_rewrite(struct bytes name) {
-    return find_foreign(name) || bytes_is_nocase(name, "char");
+    return find_foreign(name) || name_is_among(name, " char numeric decimal ");
+}
+
+bool type_may_have_precision(struct bytes name) {
+    return name_is_among(name, " time timetz timestamp timestamptz ");
 }
 
 struct type_name {
     size_t first, word, last;
     struct bytes name;
-    bool qualified; /* by a schema of the catalog's */
+    bool qualified;  /* by a schema of the catalog's */
+    size_t modifier; /* its opening bracket, or 0 */
+    bool zoned;      /* WITH TIME ZONE */
     size_t dimensions;
     const struct foreign_type *foreign;
 };
@@ -71,7 +77,9 @@ static bool read_type(struct rewriter *r, struct type_name *out) {
         type.foreign = find_foreign(one_byte ? bytes_of_string("\"char\"") : type.name);
     r->at = type.word + 1;
     r->at += REWRITE_IS_ANY(r, r->at, "PRECISION", "VARYING");
+    type.modifier = rewrite_is(r, r->at, "(") ? r->at : 0;
     skip_bracket(r, "(");
+    type.zoned = rewrite_is(r, r->at, "WITH") && rewrite_is(r, r->at + 1, "TIME");
     if (REWRITE_IS_ANY(r, r->at, "WITH", "WITHOUT") && rewrite_is(r, r->at + 1, "TIME") &&
         rewrite_is(r, r->at + 2, "ZONE"))
         r->at += 3;
@@ -86,6 +94,9 @@ static bool read_type(struct rewriter *r, struct type_name *out) {
 
 static void respell_type(struct rewriter *r, const struct type_name *type) {
     const struct foreign_type *foreign = type->foreign;
+    /* DuckDB's have microseconds, and take no precision. */
+    if (type->modifier && (type->zoned || name_is_among(type->name, " time timetz timestamptz ")))
+        rewrite_replace(r, type->modifier, r->lexemes[type->modifier].closer, "");
     if (foreign && foreign->alias && !r->options.stored)
         rewrite_replace(r, type->first, type->word,
                         rewrite_format(r, ENGINE_HIDDEN_PREFIX "%s", foreign->alias));
@@ -153,6 +164,8 @@ static void adapt_literal(struct rewriter *r, const struct term *value,
         rewrite_bytea(r, value->first);
     } else if (type->foreign && type->foreign->flavour.spaced) {
         rewrite_wrap(r, value->first, value->last, "regexp_extract_all(", ", '\\S+')");
+    } else {
+        rewrite_value(r, value->first, type->name);
     }
 }
 
@@ -171,6 +184,9 @@ static bool apply(struct rewriter *r, struct term *value, const struct type_name
             rewrite_print(r, value);
         respell_type(r, type);
     }
+    if (value->first == value->last && type->last == type->word &&
+        name_is_among(type->name, " numeric decimal "))
+        rewrite_fit_numeric(r, value->first, type->word);
     if (value->name.size == 0 || value->weak_name) {
         value->name = column_name(r, type);
         value->weak_name = true;
@@ -211,7 +227,8 @@ void rewrite_column_type(struct rewriter *r) {
                       !REWRITE_IS_ANY(r, r->at - 1, "BY", "SET", "ADD", "DROP", "RENAME", "ALTER");
     struct type_name type;
     if (after_name && !r->has_select &&
-        (rewrite_is(r, r->at, "jsonb") || rewrite_is(r, r->at, "pg_catalog")) &&
+        (REWRITE_IS_ANY(r, r->at, "jsonb", "pg_catalog") ||
+         (type_may_have_precision(rewrite_name(r, r->at)) && rewrite_is(r, r->at + 1, "("))) &&
         read_type(r, &type))
         respell_type(r, &type);
 }

@@ -131,7 +131,10 @@ static bool typed_literal(struct rewriter *r) {
         r->at = value;
         (void)rewrite_bracket(r, ROLE_VALUE);
     } else if (kind == TOKEN_STRING || (interval && kind == TOKEN_NUMBER)) {
+        struct bytes type = rewrite_name(r, r->at);
         r->at = value + 1;
+        if (!interval || !at_interval_unit(r))
+            rewrite_value(r, value, type);
     } else {
         return false;
     }

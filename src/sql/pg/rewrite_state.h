@@ -197,6 +197,12 @@ void rewrite_present(struct rewriter *r, struct term *value);
 /* Turns a name or a number into an OID. */
 void rewrite_look_up(struct rewriter *r, struct term *value, struct flavour as);
 bool type_needs_rewrite(struct bytes name);
+bool type_may_have_precision(struct bytes name);
+
+/* rewrite_value.c. Each leaves alone a token at `at` that DuckDB reads as PostgreSQL does. */
+void rewrite_value(struct rewriter *r, size_t at, struct bytes type);
+/* Gives the bare NUMERIC at `type` the precision that the literal needs. */
+void rewrite_fit_numeric(struct rewriter *r, size_t at, size_t type);
 
 /* rewrite_literal.c. Each takes a string's place, and leaves alone one of another shape. */
 void rewrite_bytea(struct rewriter *r, size_t at);
