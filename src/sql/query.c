@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "engine/aliases.h"
+#include "sql/array_literals.h"
 #include "sql/history.h"
 #include "sql/numerics.h"
 #include "sql/pg/hooks.h"
@@ -120,6 +121,7 @@ enum status query_prepare(struct statement *statement, struct bytes sql, struct 
         return status;
     struct buffer typed = {0};
     write_parameters(&typed, sql, write_declared, statement);
+    array_literals_cast(session, &typed);
     struct engine_statement *prepared = NULL;
     status = query_prepare_text(statement, &typed, &prepared, err);
     if (status != STATUS_OK)
