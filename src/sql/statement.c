@@ -8,6 +8,7 @@
 #include "sql/inference.h"
 #include "sql/light.h"
 #include "sql/numerics.h"
+#include "sql/pg/rewrite.h"
 #include "sql/session_state.h"
 
 struct statement *statement_retain(struct statement *statement) {
@@ -102,6 +103,8 @@ enum status session_prepare(struct session *session, struct bytes sql,
 
     aliases_prune(&session->aliases, session->service->catalogs, &session->user);
     struct bytes text = aliases_expand(&session->aliases, sql, &statement->arena);
+    if (text.data)
+        text = pg_rewrite_select_into(text, &statement->arena);
     enum status status = text.data
                              ? command_parse(text, &statement->arena, &statement->command, err)
                              : error_no_memory(err);

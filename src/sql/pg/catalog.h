@@ -20,5 +20,3 @@ bool pg_has_relation(enum pg_schema schema, struct bytes name);
 bool pg_has_function(enum pg_schema schema, struct bytes name);
 /* A function that stands in FROM. */
 bool pg_has_table_function(enum pg_schema schema, struct bytes name);
-/* The OID of a relation, which is its rows' `tableoid`; 0 if there is none of that name. */
-uint32_t pg_relation_oid(enum pg_schema schema, struct bytes name);

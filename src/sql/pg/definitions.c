@@ -164,11 +164,6 @@ bool pg_has_table_function(enum pg_schema schema, struct bytes name) {
     return found && found->object.kind == PG_KIND_TABLE_MACRO;
 }
 
-uint32_t pg_relation_oid(enum pg_schema schema, struct bytes name) {
-    const struct pg_definition *found = pg_definition_find(schema, name, false);
-    return found ? found->object.oid : 0;
-}
-
 /* ---- As DuckDB's SQL. ---- */
 
 /* A macro's body is bound where it is called, so every name must be spelled in full. */

@@ -20,16 +20,24 @@ enum status pg_prepare(struct session *session, const char *sql, struct engine_s
     return status;
 }
 
+static enum status gather(struct session *session, struct error *err) {
+    const struct lake *written = session->transaction.in_engine;
+    struct pg_private private = {.temporary = session->has_temporary,
+                                 .uncommitted = written && written == session->link->current &&
+                                                !lake_is_streaming(written)};
+    return pg_facts_gather(session->link, private, err);
+}
+
 enum status pg_before_execute(struct session *session, bool named, struct error *err) {
     struct link *link = session->link;
     pg_facts_expire(link);
     if (!named)
         return STATUS_OK;
-    const struct lake *written = session->transaction.in_engine;
-    struct pg_private private = {.temporary = session->has_temporary,
-                                 .uncommitted = written && written == link->current &&
-                                                !lake_is_streaming(written)};
-    if (provide(link, bytes_of("", 0), err))
-        return error_status(err);
-    return pg_facts_gather(link, private, err);
+    return provide(link, bytes_of("", 0), err) ? error_status(err) : gather(session, err);
+}
+
+enum status pg_session_contents(struct session *session, const struct pg_contents **out,
+                                struct error *err) {
+    pg_facts_expire(session->link);
+    return gather(session, err) ? error_status(err) : pg_facts_get(session->link, out, err);
 }

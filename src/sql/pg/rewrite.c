@@ -98,16 +98,16 @@ static void run_passes(struct rewriter *r) {
     r->options.stored |= defines_columns(r);
     r->postgres = true;
     (void)rewrite_clauses(r, ROLE_RESULT);
-    r->at = 0;
+    r->at = r->select = 0;
     r->editing = true;
-    r->postgres = r->reads_catalog;
+    r->postgres = r->reads_catalog || r->options.postgres;
     (void)rewrite_clauses(r, ROLE_RESULT);
 }
 
 enum status pg_rewrite(struct bytes sql, const struct pg_rewrite_options *options,
                        struct buffer *scratch, struct bytes *out, struct error *err) {
     *out = sql;
-    if (sql.size >= UINT32_MAX || !needs_a_look(sql))
+    if (sql.size >= UINT32_MAX || !(options->postgres || needs_a_look(sql)))
         return STATUS_OK;
     struct buffer lexemes = {0};
     struct rewriter r = {.sql = sql, .options = *options, .err = err};

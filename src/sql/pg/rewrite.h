@@ -4,6 +4,7 @@
  * dialects differ. Any other keeps DuckDB's, and only what DuckDB would refuse is respelled. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/buffer.h"
 
 enum {
@@ -13,11 +14,14 @@ enum {
 struct pg_rewrite_options {
     /* The text defines columns, and writers that lack our catalog will evaluate their defaults. */
     bool stored;
+    bool postgres; /* PostgreSQL's meaning holds whatever the statement reads */
     bool public_is_main;
     /* Whether a setting is the session's and not DuckDB's. May be NULL. */
     bool (*is_variable)(const char *name);
     /* Whether a bare name that pg_catalog has is also the user's relation or macro. May be NULL. */
     bool (*is_users)(void *context, const char *name, bool macro);
+    /* Whether a relation of the user's with this name has such a column. May be NULL. */
+    bool (*has_column)(void *context, const char *relation, const char *column);
     void *context;
 };
 
@@ -26,6 +30,10 @@ struct pg_rewrite_options {
  * time in proportion to the text. Text that does not parse is left for DuckDB to refuse. */
 MUST_CHECK enum status pg_rewrite(struct bytes sql, const struct pg_rewrite_options *options,
                                   struct buffer *scratch, struct bytes *out, struct error *err);
+
+/* `SELECT … INTO name …` as the CREATE TABLE AS that it stands for, in the arena. Any other
+ * statement is returned as it is. No data means no memory. */
+struct bytes pg_rewrite_select_into(struct bytes sql, struct arena *arena);
 
 /* Takes the names that pg_rewrite put in back out of DuckDB's complaint. */
 void pg_rewrite_restore_names(struct error *err);

@@ -15,7 +15,7 @@ static const struct respelling {
     {"array_lower", "CAST(sign(nullif(array_length(", "), 0)) AS INTEGER)", true},
     {"cardinality", "len(", ")", .duckdb_differs = true},
     {"btrim", "trim(", ")"},
-    {"regexp_split_to_table", "unnest(regexp_split_to_array(", "))"},
+    {"regexp_split_to_table", "unnest(regexp_split_to_array(", "))", .duckdb_differs = true},
     {"_pg_expandarray", "unnest(list_transform(",
      ", lambda element, place: {'x': element, 'n': CAST(place AS INTEGER)}))"},
 };
@@ -46,7 +46,8 @@ bool function_needs_rewrite(struct bytes name) {
     const struct respelling *respelling = find_respelling(name);
     if (respelling)
         return !respelling->duckdb_differs;
-    return is_read_by_name(name) || takes_template(name) || bytes_is_nocase(name, "array_remove") ||
+    return is_read_by_name(name) || takes_template(name) ||
+           name_is_among(name, " array_remove regexp_match regexp_matches ") ||
            pg_has_function(PG_CATALOG, name) || pg_has_table_function(PG_CATALOG, name);
 }
 
@@ -65,7 +66,8 @@ struct callee {
 static bool may_be_users(struct bytes name) {
     return function_needs_rewrite(name) && !name_starts_with(name, "pg_") &&
            !name_starts_with(name, "current_") &&
-           !name_is_among(name, " version session_user set_config to_timestamp format ");
+           !name_is_among(name,
+                          " version session_user set_config to_timestamp format regexp_matches ");
 }
 
 static struct callee find_callee(struct rewriter *r, size_t last) {
@@ -202,8 +204,25 @@ static bool remove_from_array(struct rewriter *r, const struct callee *f, const 
     if (!rewrite_is(r, comma, ","))
         return false;
     rewrite_replace(r, f->first, f->last, "list_filter");
-    rewrite_replace(r, comma, comma, ", lambda element: element IS DISTINCT FROM (");
+    /* The parameter must hide no column that the second argument names. */
+    rewrite_replace(r, comma, comma,
+                    ", lambda " ENGINE_HIDDEN_PREFIX "element: " ENGINE_HIDDEN_PREFIX
+                    "element IS DISTINCT FROM (");
     rewrite_replace(r, r->at - 1, r->at - 1, "))");
+    return true;
+}
+
+/* (regexp_matches(text, pattern))[n] is the n-th group, where DuckDB's function gives a boolean. */
+static bool group_of_match(struct rewriter *r, const struct callee *f) {
+    size_t close = r->at - 1, number = close + 3;
+    if (!rewrite_is(r, close + 1, ")") || !rewrite_is(r, close + 2, "[") ||
+        rewrite_token(r, number).kind != TOKEN_NUMBER || !rewrite_is(r, number + 1, "]") ||
+        !rewrite_is(r, f->first - 1, "(") || (token_is_identifier(rewrite_token(r, f->first - 2))))
+        return false;
+    rewrite_replace(r, f->first, f->last, "regexp_extract_all");
+    rewrite_replace(r, close, close,
+                    rewrite_format(r, ", %.*s, 's')", BYTES_ARG(rewrite_token(r, number).text)));
+    rewrite_replace(r, number, number, "1");
     return true;
 }
 
@@ -212,6 +231,8 @@ static bool respell_by_arguments(struct rewriter *r, const struct callee *f,
                                  const struct term *first) {
     if (bytes_is_nocase(f->name, "substring"))
         return substring_by_pattern(r, f, first);
+    if (name_is_among(f->name, " regexp_match regexp_matches "))
+        return group_of_match(r, f);
     if (bytes_is_nocase(f->name, "array_remove"))
         return remove_from_array(r, f, first);
     return takes_template(f->name) && rewrite_template_call(r, f->first, f->last, first);
@@ -232,7 +253,11 @@ struct term rewrite_call(struct rewriter *r, size_t last) {
     respell_value(r, &f, &argument);
     if (f.is_table && !f.is_scalar && !f.respelling) {
         r->reads_catalog = true;
-        rewrite_wrap(r, f.first, r->at - 1, "unnest(ARRAY(FROM ", "))");
+        if (rewrite_is(r, r->at, ")") && rewrite_is(r, r->at + 1, ".")) /* (f(x)).column */
+            rewrite_wrap(r, f.first, r->at - 1, "unnest(ARRAY(SELECT whole_row FROM ",
+                         " whole_row))");
+        else
+            rewrite_wrap(r, f.first, r->at - 1, "unnest(ARRAY(FROM ", "))");
     }
     aggregate_clauses(r);
     return (struct term){.form = bytes_is_nocase(f.name, "columns") ? FORM_STAR : FORM_OTHER,
@@ -262,28 +287,5 @@ bool rewrite_table_call(struct rewriter *r, size_t last) {
     }
     rewrite_wrap(r, f.first, close, "(SELECT ",
                  rewrite_format(r, " AS \"%.*s\")", BYTES_ARG(f.name)));
-    return true;
-}
-
-bool keyword_needs_rewrite(struct bytes name) {
-    return name_is_among(
-        name, " current_user session_user current_role user current_schema current_catalog ");
-}
-
-bool rewrite_keyword_call(struct rewriter *r) {
-    struct token token = rewrite_token(r, r->at);
-    if (token.kind != TOKEN_WORD || r->options.stored || !keyword_needs_rewrite(token.text) ||
-        rewrite_is(r, r->at - 1, "AS") || REWRITE_IS_ANY(r, r->at + 1, ":", "."))
-        return false;
-    /* DuckDB reserves none of them, and these two are likely names of columns. */
-    bool is_synonym = TOKEN_IS_ANY(token, "user", "current_role");
-    if (is_synonym && r->reads_tables)
-        return false;
-    const char *function = is_synonym || token_is(token, "current_user") ? "current_user"
-                           : token_is(token, "session_user")             ? "session_user"
-                           : token_is(token, "current_schema")           ? "current_schema"
-                                                                         : "current_database";
-    rewrite_replace(r, r->at, r->at, rewrite_format(r, PG_CATALOG_SCHEMA ".%s()", function));
-    r->at++;
     return true;
 }

@@ -33,14 +33,53 @@ static void system_column(struct rewriter *r, size_t first, size_t last) {
                         bytes_is_nocase(name, "xmin")
                             ? "CAST(1 AS " ENGINE_HIDDEN_PREFIX "xid)"
                             : rewrite_format(r, "CAST(%" PRIu32 " AS " ENGINE_HIDDEN_PREFIX "oid)",
-                                             relation->oid));
+                                             relation->relation->oid));
+}
+
+/* NULL unless the star stands for just one relation's columns of the type regproc. */
+static const struct relation_note *starred(const struct rewriter *r, const struct term *star) {
+    const struct relation_note *found = NULL;
+    for (size_t i = 0; i < r->relation_count; i++) {
+        const struct relation_note *note = &r->relations[i];
+        if (note->select != r->select ||
+            (star->first != star->last &&
+             !names_match(rewrite_name(r, note->alias), rewrite_name(r, star->last - 2))))
+            continue;
+        bool has_any = false;
+        for (size_t c = 0; c < note->relation->column_count; c++)
+            has_any |= note->relation->columns[c].type == PG_REGPROC_TYPE;
+        if (has_any && found)
+            return NULL;
+        found = has_any ? note : found;
+    }
+    return found;
+}
+
+void rewrite_present_star(struct rewriter *r, const struct term *star) {
+    const struct relation_note *note =
+        r->editing && rewrite_is(r, star->last, "*") ? starred(r, star) : NULL;
+    if (!note)
+        return;
+    struct buffer text = {0};
+    for (size_t i = 0; i < note->relation->column_count; i++) {
+        const struct pg_column *column = &note->relation->columns[i];
+        if (column->type == PG_REGPROC_TYPE)
+            buffer_printf(&text,
+                          "%sCAST(" PG_CATALOG_SCHEMA
+                          ".regproc_out(%.*s.%s) AS " ENGINE_HIDDEN_PREFIX "regproc_name) AS %s",
+                          text.size > 0 ? ", " : " REPLACE (",
+                          BYTES_ARG(rewrite_token(r, note->alias).text), column->name,
+                          column->name);
+    }
+    buffer_add_byte(&text, ')');
+    rewrite_wrap(r, star->last, star->last, NULL, rewrite_keep(r, &text));
 }
 
 static struct flavour flavour_of_column(const struct rewriter *r, struct bytes name) {
     for (size_t i = 0; i < r->column_count; i++)
         if (names_match(rewrite_name(r, r->columns[i].alias), name))
             return r->columns[i].flavour;
-    return r->postgres ? flavour_of_catalog_column(name) : (struct flavour){0};
+    return r->reads_catalog || !r->editing ? flavour_of_catalog_column(name) : (struct flavour){0};
 }
 
 static struct term column(struct rewriter *r, size_t last) {

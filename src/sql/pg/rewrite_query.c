@@ -60,7 +60,11 @@ static struct term select_item(struct rewriter *r, enum role role) {
                                  token_ends_select_item(rewrite_token(r, r->at + 1))));
     if (role == ROLE_RESULT && (has_alias || token_ends_select_item(next)))
         rewrite_present(r, &item);
+    if (role == ROLE_RESULT && item.form == FORM_STAR && token_ends_select_item(next))
+        rewrite_present_star(r, &item);
     if (has_alias) {
+        if (!names_match(token_name(next), item.name))
+            rewrite_note_names(r, r->at, r->at);
         item.name = next.text;
         take_alias(r, &item, role, has_as);
     } else if (!has_as && token_ends_select_item(next)) {
@@ -74,6 +78,7 @@ static struct term select_item(struct rewriter *r, enum role role) {
 
 static void select_list(struct rewriter *r, struct level *level) {
     r->has_select = true;
+    r->select = r->at;
     r->in_arguments = false;
     if (level->role == ROLE_ARGUMENTS)
         level->role = ROLE_VALUE;
@@ -108,7 +113,7 @@ static void common_tables(struct rewriter *r) {
         if (!token_is_identifier(rewrite_token(r, name)))
             return;
         r->at++;
-        skip_bracket(r);
+        (void)rewrite_column_aliases(r);
         if (rewrite_accept(r, "USING") && rewrite_accept(r, "KEY"))
             skip_bracket(r);
         if (!rewrite_accept(r, "AS"))
@@ -194,13 +199,14 @@ static void clause(struct rewriter *r, struct level *level) {
 
 struct term rewrite_clauses(struct rewriter *r, enum role role) {
     struct level level = {.role = role};
-    size_t cte_count = r->cte_count;
+    size_t cte_count = r->cte_count, select = r->select;
     bool in_arguments = r->in_arguments;
     r->in_arguments = role == ROLE_ARGUMENTS;
     while (!rewrite_at_end(r))
         clause(r, &level);
     r->in_arguments = in_arguments;
     r->cte_count = cte_count;
+    r->select = select;
     return level.first;
 }
 

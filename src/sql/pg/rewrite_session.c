@@ -1,5 +1,7 @@
 #include "sql/pg/rewrite_session.h"
 
+#include <strings.h>
+
 #include "sql/pg/hooks.h"
 #include "sql/pg/names.h"
 #include "sql/pg/rewrite.h"
@@ -12,14 +14,27 @@ struct lookup {
     struct error *err;
 };
 
+static bool list(struct lookup *lookup) {
+    if (!lookup->contents && lookup->status == STATUS_OK)
+        lookup->status = pg_session_contents(lookup->session, &lookup->contents, lookup->err);
+    return lookup->status == STATUS_OK;
+}
+
+static bool has_column(void *context, const char *relation, const char *column) {
+    struct lookup *lookup = context;
+    for (size_t i = 0; list(lookup) && i < lookup->contents->count; i++) {
+        const struct pg_object *object = &lookup->contents->objects[i];
+        for (size_t c = 0; c < object->column_count && strcasecmp(object->name, relation) == 0; c++)
+            if (strcasecmp(object->columns[c].name, column) == 0)
+                return true;
+    }
+    return false;
+}
+
 static bool is_users(void *context, const char *name, bool macro) {
     struct lookup *lookup = context;
     struct link *link = lookup->session->link;
-    if (!lookup->contents && lookup->status == STATUS_OK)
-        lookup->status = pg_before_execute(lookup->session, true, lookup->err);
-    if (!lookup->contents && lookup->status == STATUS_OK)
-        lookup->status = pg_facts_get(link, &lookup->contents, lookup->err);
-    if (lookup->status != STATUS_OK)
+    if (!list(lookup))
         return false;
     bool found = pg_contents_by_name(lookup->contents, PG_TEMP_OID, name, macro);
     const char *schema;
@@ -37,6 +52,7 @@ enum status pg_translate(struct session *session, struct buffer *sql, bool *chan
     struct pg_rewrite_options options = {.public_is_main = session->link->public_is_main,
                                          .is_variable = variable_is_known,
                                          .is_users = is_users,
+                                         .has_column = has_column,
                                          .context = &lookup};
     struct buffer respelled = {0};
     struct bytes text;

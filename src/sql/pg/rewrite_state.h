@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "sql/pg/catalog.h"
+#include "sql/pg/definitions.h"
 #include "sql/pg/rewrite.h"
 #include "sql/token.h"
 
@@ -56,7 +56,8 @@ enum role {
 
 struct relation_note {
     size_t alias;
-    uint32_t oid;
+    size_t select; /* where the list of the query that reads it starts */
+    const struct pg_object *relation;
 };
 
 struct column_note {
@@ -76,12 +77,15 @@ struct rewriter {
     bool editing;      /* the second pass */
     bool postgres;     /* PostgreSQL's meaning holds */
     bool in_arguments; /* directly in a call's bracket */
+    size_t select;     /* where the current query's list starts */
     size_t edits;
 
     bool reads_catalog, reads_tables, changes_rows, has_select, names_public;
-    size_t relation_count, column_count, cte_count;
+    size_t relation_count, table_count, column_count, cte_count, shadow_count;
     struct relation_note relations[REWRITE_MAX_NOTES]; /* the catalog's */
-    struct column_note columns[REWRITE_MAX_NOTES];     /* subqueries' that have a flavour */
+    size_t tables[REWRITE_MAX_NOTES];  /* the last part of the names of the user's */
+    size_t shadows[REWRITE_MAX_NOTES]; /* aliases that are spelled like CURRENT_USER or its kin */
+    struct column_note columns[REWRITE_MAX_NOTES]; /* subqueries' that have a flavour */
     size_t ctes[REWRITE_MAX_NOTES]; /* those in scope that hide one of the catalog's relations */
 };
 
@@ -156,6 +160,8 @@ void rewrite_table(struct rewriter *r, enum role role);
 void rewrite_users_table(struct rewriter *r, size_t first, size_t last);
 /* Whether the user has a relation or a macro of this bare name. */
 bool rewrite_is_users(struct rewriter *r, struct bytes name, bool macro);
+/* Passes a list of columns' new names, if there is one at r->at. */
+bool rewrite_column_aliases(struct rewriter *r);
 /* Where the dotted name that starts at `first` ends. */
 size_t rewrite_name_end(const struct rewriter *r, size_t first);
 
@@ -167,16 +173,23 @@ struct term rewrite_expression(struct rewriter *r);
 /* A value with its casts, subscripts and fields. Takes at least one token, unless at the end. */
 struct term rewrite_operand(struct rewriter *r);
 
+/* For a star in a result: the catalog's columns that print as names. */
+void rewrite_present_star(struct rewriter *r, const struct term *star);
+
 /* rewrite_function.c */
 /* The call whose name is r->at to `last`. */
 struct term rewrite_call(struct rewriter *r, size_t last);
 /* The same in FROM. Returns whether its one column takes the name of the table's alias. */
 bool rewrite_table_call(struct rewriter *r, size_t last);
-/* CURRENT_USER and its kin, at r->at. False if it is something else. */
-bool rewrite_keyword_call(struct rewriter *r);
-/* Whether a call of this bare name, or the word alone, may need rewriting. */
+/* Whether a call of this bare name may need rewriting. */
 bool function_needs_rewrite(struct bytes name);
+
+/* rewrite_keyword.c: CURRENT_USER and its kin. */
 bool keyword_needs_rewrite(struct bytes name);
+/* The word at r->at. False if it is something else, such as a column. */
+bool rewrite_keyword_call(struct rewriter *r);
+/* The statement gives the names from `first` to `last` to columns or parameters of its own. */
+void rewrite_note_names(struct rewriter *r, size_t first, size_t last);
 
 /* rewrite_datetime.c */
 /* For a call of to_char, to_date or to_timestamp that has just been read. False if its second

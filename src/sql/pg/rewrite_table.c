@@ -13,6 +13,8 @@ size_t rewrite_name_end(const struct rewriter *r, size_t first) {
 
 void rewrite_users_table(struct rewriter *r, size_t first, size_t last) {
     r->reads_tables = true;
+    if (!r->editing && r->table_count < REWRITE_MAX_NOTES)
+        r->tables[r->table_count++] = last;
     if (last == first || last - first > 4)
         return;
     struct bytes schema = rewrite_name(r, last - 2);
@@ -37,18 +39,18 @@ static bool is_hidden_by_user(struct rewriter *r, struct bytes name) {
     return rewrite_is_users(r, name, false);
 }
 
-/* Returns the OID of the catalog's relation, or 0 for any other. */
-static uint32_t relation(struct rewriter *r, size_t first, size_t last) {
+/* Returns the catalog's relation, or NULL for any other. */
+static const struct pg_object *relation(struct rewriter *r, size_t first, size_t last) {
     struct bytes name = rewrite_name(r, last);
     enum pg_schema schema = PG_CATALOG;
     bool ours = last > first ? name_is_catalog_schema(rewrite_name(r, last - 2), &schema)
                              : pg_has_relation(schema, name) && !is_hidden_by_user(r, name);
     if (!ours || r->options.stored) {
         rewrite_users_table(r, first, last);
-        return 0;
+        return NULL;
     }
-    /* Or DuckDB's own relation of that name would answer. */
-    if (!pg_has_relation(schema, name))
+    const struct pg_definition *found = pg_definition_find(schema, name, false);
+    if (!found) /* or DuckDB's own relation of that name would answer */
         rewrite_fail(r, STATUS_NO_TABLE, "relation \"%.*s.%.*s\" does not exist",
                      BYTES_ARG(rewrite_name(r, last - 2)), BYTES_ARG(name));
     r->reads_catalog = true;
@@ -57,7 +59,7 @@ static uint32_t relation(struct rewriter *r, size_t first, size_t last) {
                     rewrite_format(r, "%s.%.*s",
                                    schema == PG_CATALOG ? PG_CATALOG_SCHEMA : PG_INFORMATION_SCHEMA,
                                    BYTES_ARG(rewrite_token(r, last).text)));
-    return pg_relation_oid(schema, name);
+    return found ? &found->object : NULL;
 }
 
 /* DuckDB's words that may follow a table are aliases only where they cannot be anything else. */
@@ -79,6 +81,15 @@ static size_t take_alias(struct rewriter *r) {
     if (r->postgres && token_is_reserved_by_duckdb(alias))
         rewrite_replace(r, r->at, r->at, rewrite_format(r, "\"%.*s\"", BYTES_ARG(alias.text)));
     return r->at++;
+}
+
+bool rewrite_column_aliases(struct rewriter *r) {
+    if (!rewrite_is(r, r->at, "("))
+        return false;
+    size_t closer = r->lexemes[r->at].closer;
+    rewrite_note_names(r, r->at, closer);
+    r->at = closer + 1;
+    return true;
 }
 
 /* DuckDB would take the number for a count of rows, which these methods refuse. */
@@ -109,7 +120,7 @@ static void bracketed(struct rewriter *r, enum role role) {
 void rewrite_table(struct rewriter *r, enum role role) {
     (void)(rewrite_accept(r, "LATERAL") || rewrite_accept(r, "ONLY"));
     size_t last = rewrite_name_end(r, r->at);
-    uint32_t oid = 0;
+    const struct pg_object *ours = NULL;
     bool names_column = false;
     if (rewrite_is(r, r->at, "(")) {
         bracketed(r, role);
@@ -123,16 +134,15 @@ void rewrite_table(struct rewriter *r, enum role role) {
     } else {
         size_t first = r->at;
         r->at = last + 1;
-        oid = relation(r, first, last);
+        ours = relation(r, first, last);
     }
 
     size_t alias = take_alias(r);
-    if (alias && rewrite_is(r, r->at, "("))
-        r->at = r->lexemes[r->at].closer + 1;
-    else if (alias && names_column)
+    if (alias && !rewrite_column_aliases(r) && names_column)
         rewrite_wrap(r, alias, alias, NULL,
                      rewrite_format(r, "(\"%.*s\")", BYTES_ARG(rewrite_name(r, alias))));
     sample(r);
-    if (oid && !r->editing && r->relation_count < REWRITE_MAX_NOTES)
-        r->relations[r->relation_count++] = (struct relation_note){alias ? alias : last, oid};
+    if (ours && !r->editing && r->relation_count < REWRITE_MAX_NOTES)
+        r->relations[r->relation_count++] =
+            (struct relation_note){alias ? alias : last, r->select, ours};
 }
