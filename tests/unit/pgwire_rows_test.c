@@ -75,15 +75,23 @@ static void edges_and_nulls_match(void **state) {
     const char *moments = "0001-01-01 00:00:00;0001-12-31 23:59:59.999999 BC;1970-01-01 00:00:00;"
                           "1969-12-31 23:59:59.999999;9999-12-31 23:59:59.000001;NULL;"
                           "10000-01-01 00:00:00;infinity;-infinity;2024-02-29 09:08:07.06";
+    compare(columns_batch("v DATE", "0001-01-01;0001-12-31 BC;9999-12-31;10000-01-01;2024-02-29;"
+                                    "infinity;-infinity;NULL"));
+    compare(columns_batch("v BOOLEAN", "true;false;NULL"));
+    compare(columns_batch("v DECIMAL(38,2)", "0;-0.01;92233720368547758.07;92233720368547758.08;"
+                                             "-92233720368547758.08;-92233720368547758.09;NULL"));
     compare(columns_batch("v TIMESTAMP", moments));
     compare(columns_batch("v TIMESTAMPTZ", moments));
 }
 
 static void random_values_match(void **state) {
     (void)state;
-    static const char letters[] = "Strings of every length, on both sides of the short ones' limit";
-    struct schema *schema =
-        columns_schema("a INTEGER, b BIGINT, c DOUBLE, d TIMESTAMP, e TIMESTAMPTZ, f VARCHAR");
+    static const char letters[] =
+        "Strings of every length, on both sides of the short ones' limit, "
+        "and of the room that is made for any field at all";
+    struct schema *schema = columns_schema(
+        "a INTEGER, b BIGINT, c DOUBLE, d TIMESTAMP, e TIMESTAMPTZ, f VARCHAR, g SMALLINT, h DATE, "
+        "i DECIMAL(38,0), j DECIMAL(38,2), k DECIMAL(38,8), l DECIMAL(38,9)");
     struct batch_builder b;
     struct batch *batch = NULL;
     struct error err;
@@ -95,6 +103,10 @@ static void random_values_match(void **state) {
         builder_add_fixed(&b.columns[3], &(int64_t){random_integer() / 16});
         builder_add_fixed(&b.columns[4], &(int64_t){row * 12345678 - 2 * MICROS_PER_DAY});
         builder_add_string(&b.columns[5], bytes_of(letters, next_random() % sizeof letters));
+        builder_add_fixed(&b.columns[6], &(int16_t){(int16_t)random_integer()});
+        builder_add_fixed(&b.columns[7], &(int32_t){(int32_t)(random_integer() % 3000000)});
+        for (size_t i = 8; i < schema->count; i++)
+            builder_add_fixed(&b.columns[i], &(int128){random_integer()});
     }
     assert_int_equal(batch_builder_finish(&b, RANDOM_ROWS, &batch, &err), STATUS_OK);
     compare(batch);

@@ -9,7 +9,10 @@
 #include "columnar/temporal.h"
 
 enum {
-    DIGITS_ROOM = TEMPORAL_TEXT_SIZE
+    DIGITS_ROOM = TEMPORAL_TEXT_SIZE,
+    MAX_QUICK_SCALE = 8,
+    FIRST_PLAIN_DAY = -719162,
+    END_OF_PLAIN_DAYS = 2932897,
 };
 
 #define EIGHT_DIGITS UINT64_C(100000000)
@@ -78,24 +81,50 @@ static inline char *put_double(char *at, double value) {
     return put_millionths(at, (uint32_t)((uint64_t)millionths % 1000000));
 }
 
+/* A DECIMAL, where `unit` is 10^scale. */
+static inline char *put_scaled(char *at, int64_t value, int scale, uint32_t unit) {
+    uint64_t size = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    uint64_t whole = size <= UINT32_MAX ? (uint32_t)size / unit : size / unit; /* twice as fast */
+    *at = '-';
+    at = put_unsigned(at + (value < 0), whole);
+    if (scale == 0)
+        return at;
+    *at = '.';
+    uint64_t digits = spread_digits((uint32_t)(size - whole * unit));
+    return put_spread(at + 1, digits >> 8 * (MAX_QUICK_SCALE - scale), scale);
+}
+
+/* The years 1 to 9999, whose dates all have one length. */
+static inline bool is_plain_day(int64_t days) {
+    return days >= FIRST_PLAIN_DAY && days < END_OF_PLAIN_DAYS;
+}
+
+static inline bool is_plain_timestamp(int64_t micros) {
+    return micros >= FIRST_PLAIN_DAY * MICROS_PER_DAY &&
+           micros < END_OF_PLAIN_DAYS * MICROS_PER_DAY;
+}
+
+static inline char *put_day(char *at, int64_t days) {
+    struct date date = date_of(days);
+    uint64_t digits = spread_digits((uint32_t)(date.year * 10000 + date.month * 100L + date.day));
+    *put_spread(at, digits, 4) = '-';
+    *put_spread(at + strlen("2000-"), digits >> 32, 2) = '-';
+    return put_spread(at + strlen("2000-01-"), digits >> 48, 2);
+}
+
 /* Neighbouring rows tend to share a day. Zero-initialise it. */
 struct last_day {
     int64_t start, end; /* in microseconds */
-    char text[DIGITS_ROOM];
+    char text[sizeof "2000-01-" + sizeof(uint64_t)];
 };
 
-/* The years 1 to 9999, whose dates all have one length. */
-static inline bool is_plain_timestamp(int64_t micros) {
-    return micros >= -719162 * MICROS_PER_DAY && micros < 2932897 * MICROS_PER_DAY;
-}
-
-/* One for which is_plain_timestamp holds, without a zone. */
+/* A plain one, without a zone. */
 static inline char *put_timestamp(char *at, int64_t micros, struct last_day *day) {
     if (micros < day->start || micros >= day->end) {
-        day->start = micros - remainder_up(micros, MICROS_PER_DAY);
+        int64_t days = divide_down(micros, MICROS_PER_DAY);
+        day->start = days * MICROS_PER_DAY;
         day->end = day->start + MICROS_PER_DAY;
-        struct moment midnight = {.seconds = day->start / MICROS_PER_SECOND};
-        *put_moment(day->text, midnight, TYPE_DATE, TIME_STYLE_POSTGRES) = ' ';
+        *put_day(day->text, days) = ' ';
     }
     at = mempcpy(at, day->text, strlen("2000-01-01 "));
     uint64_t since = (uint64_t)(micros - day->start);

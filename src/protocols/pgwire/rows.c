@@ -8,15 +8,20 @@
 
 enum {
     LENGTH_SIZE = 4,
+    FIELD_ROOM = LENGTH_SIZE + DIGITS_ROOM,
     SHORT_STRING = 32, /* copied at this one size, which takes no call */
 };
 
 enum writer {
     WRITE_ANYTHING,
     WRITE_STRING,
+    TEXT_BOOLEAN,
+    TEXT_INT16,
     TEXT_INT32,
     TEXT_INT64,
     TEXT_DOUBLE,
+    TEXT_DECIMAL,
+    TEXT_DATE,
     TEXT_TIMESTAMP,
     TEXT_TIMESTAMP_UTC,
     BINARY_32,
@@ -26,7 +31,8 @@ enum writer {
 
 struct column {
     enum writer writer;
-    const struct array *array;
+    struct array array;
+    uint32_t unit; /* of a DECIMAL */
     struct last_day day;
 };
 
@@ -35,6 +41,10 @@ static enum writer choose_writer(const struct type *type, bool binary, struct zo
     case TYPE_VARCHAR:
     case TYPE_JSON:
         return WRITE_STRING;
+    case TYPE_BOOLEAN:
+        return binary ? WRITE_ANYTHING : TEXT_BOOLEAN;
+    case TYPE_INT16:
+        return binary ? WRITE_ANYTHING : TEXT_INT16;
     case TYPE_INT32:
         return binary ? BINARY_32 : TEXT_INT32;
     case TYPE_INT64:
@@ -43,6 +53,10 @@ static enum writer choose_writer(const struct type *type, bool binary, struct zo
         return binary ? BINARY_32 : WRITE_ANYTHING;
     case TYPE_DOUBLE:
         return binary ? BINARY_64 : TEXT_DOUBLE;
+    case TYPE_DECIMAL:
+        return binary || type->scale > MAX_QUICK_SCALE ? WRITE_ANYTHING : TEXT_DECIMAL;
+    case TYPE_DATE:
+        return binary ? WRITE_ANYTHING : TEXT_DATE;
     case TYPE_TIMESTAMP:
         return binary ? BINARY_TIMESTAMP : TEXT_TIMESTAMP;
     case TYPE_TIMESTAMPTZ:
@@ -50,6 +64,13 @@ static enum writer choose_writer(const struct type *type, bool binary, struct zo
     default:
         return WRITE_ANYTHING;
     }
+}
+
+static struct column column_of(const struct array *array, bool binary, struct zone zone) {
+    struct column column = {choose_writer(array->type, binary, zone), *array};
+    if (column.writer == TEXT_DECIMAL)
+        column.unit = (uint32_t)power_of_ten(array->type->scale);
+    return column;
 }
 
 static inline char *put_32(char *at, uint32_t bits) {
@@ -62,11 +83,19 @@ static inline char *put_64(char *at, uint64_t bits) {
 
 static inline char *put_string(char *at, const struct array *array, size_t row) {
     int32_t start = array->offsets[row], size = array->offsets[row + 1] - start;
+    if (size > DIGITS_ROOM)
+        return NULL;
     if (size <= SHORT_STRING && array->offsets[array->length] - start >= SHORT_STRING)
         memcpy(at, (const char *)array->values + start, SHORT_STRING);
     else if (size > 0)
         memcpy(at, (const char *)array->values + start, (size_t)size);
     return at + size;
+}
+
+static inline char *put_decimal_of(char *at, const struct column *column, int128 value) {
+    if (value != (int64_t)value)
+        return NULL;
+    return put_scaled(at, (int64_t)value, column->array.type->scale, column->unit);
 }
 
 static inline char *put_moment_of(char *at, struct column *column, int64_t micros) {
@@ -78,19 +107,30 @@ static inline char *put_moment_of(char *at, struct column *column, int64_t micro
     return column->writer == TEXT_TIMESTAMP_UTC ? put_text(at, "+00") : at;
 }
 
-/* NULL for a value that is left to pg_encode_field. */
+/* Within DIGITS_ROOM. NULL for a value that is left to pg_encode_field. */
 static inline char *put_value(char *at, struct column *column, size_t row) {
-    const void *values = column->array->values;
+    const void *values = column->array.values;
     uint64_t bits = 0;
     switch (column->writer) {
     case WRITE_STRING:
-        return put_string(at, column->array, row);
+        return put_string(at, &column->array, row);
+    case TEXT_BOOLEAN:
+        *at = ((const uint8_t *)values)[row] ? 't' : 'f';
+        return at + 1;
+    case TEXT_INT16:
+        return put_integer(at, ((const int16_t *)values)[row]);
     case TEXT_INT32:
         return put_integer(at, ((const int32_t *)values)[row]);
     case TEXT_INT64:
         return put_integer(at, ((const int64_t *)values)[row]);
     case TEXT_DOUBLE:
         return put_double(at, ((const double *)values)[row]);
+    case TEXT_DECIMAL:
+        return put_decimal_of(at, column, ((const int128 *)values)[row]);
+    case TEXT_DATE:
+        return is_plain_day(((const int32_t *)values)[row])
+                   ? put_day(at, ((const int32_t *)values)[row])
+                   : NULL;
     case BINARY_32:
         memcpy(&bits, (const uint32_t *)values + row, sizeof(uint32_t));
         return put_32(at, (uint32_t)bits);
@@ -106,32 +146,37 @@ static inline char *put_value(char *at, struct column *column, size_t row) {
     }
 }
 
-static inline bool add_quickly(struct buffer *out, struct column *column, size_t row) {
-    const struct array *array = column->array;
-    if (array->validity && !bit_get(array->validity, row))
-        return false;
-    size_t room = LENGTH_SIZE + DIGITS_ROOM;
-    if (column->writer == WRITE_STRING)
-        room += (size_t)(array->offsets[row + 1] - array->offsets[row]);
-    char *start = (char *)buffer_reserve(out, room);
-    const char *end = start ? put_value(start + LENGTH_SIZE, column, row) : NULL;
-    if (!end)
-        return false;
-    put_32(start, (uint32_t)(end - start - LENGTH_SIZE));
-    out->size += (size_t)(end - start);
-    return true;
+/* As put_value, with its length before it. */
+static inline char *put_field(char *at, struct column *column, size_t row) {
+    if (column->array.validity && !bit_get(column->array.validity, row))
+        return put_32(at, UINT32_MAX);
+    char *end = put_value(at + LENGTH_SIZE, column, row);
+    if (end)
+        put_32(at, (uint32_t)(end - at - LENGTH_SIZE));
+    return end;
 }
 
-static enum status add_row(struct buffer *out, const struct pg_rows *rows, struct column *columns,
-                           struct error *err) {
-    size_t start = message_begin(out, rows->message), count = rows->batch->schema->count;
-    buffer_add_be(out, count, 2);
-    for (size_t i = 0; i < count; i++)
-        if (!add_quickly(out, &columns[i], rows->next) &&
-            pg_encode_field(out, rows->batch, i, rows->next, rows->binary[i], rows->zone, err))
-            return error_status(err);
-    if (buffer_check(out, err))
-        return error_status(err);
+/* Makes room for all of the fields at once, and again only after one that was not quick. */
+static inline enum status add_row(struct buffer *out, const struct pg_rows *rows,
+                                  struct column *columns, size_t count, struct error *err) {
+    size_t start = out->size, row = rows->next;
+    char *at = (char *)buffer_reserve(out, MESSAGE_HEADER_SIZE + 2 + count * FIELD_ROOM);
+    if (!at)
+        return error_no_memory(err);
+    *at = (char)rows->message;
+    at = mempcpy(at + MESSAGE_HEADER_SIZE, &(uint16_t){__builtin_bswap16((uint16_t)count)}, 2);
+    for (size_t i = 0; i < count; i++) {
+        char *end = put_field(at, &columns[i], row);
+        if (!end) {
+            out->size = (size_t)(at - (char *)out->data);
+            if (pg_encode_field(out, rows->batch, i, row, rows->binary[i], rows->zone, err))
+                return error_status(err);
+            if (!(end = (char *)buffer_reserve(out, (count - i) * FIELD_ROOM)))
+                return error_no_memory(err);
+        }
+        at = end;
+    }
+    out->size = (size_t)(at - (char *)out->data);
     if (out->size - start > INT32_MAX)
         return error_set(err, STATUS_TOO_LARGE, "a row is too large for PostgreSQL's protocol");
     put_32((char *)out->data + start + 1, (uint32_t)(out->size - start - 1));
@@ -140,18 +185,16 @@ static enum status add_row(struct buffer *out, const struct pg_rows *rows, struc
 
 enum status pg_encode_rows(struct buffer *out, struct pg_rows *rows, size_t enough,
                            struct error *err) {
-    const struct batch *batch = rows->batch;
-    struct column *columns = calloc(batch->schema->count + 1, sizeof *columns);
+    size_t count = rows->batch->schema->count;
+    struct column *columns = calloc(count + 1, sizeof *columns);
     if (!columns)
         return error_no_memory(err);
-    for (size_t i = 0; i < batch->schema->count; i++) {
-        columns[i].array = &batch->columns[i];
-        columns[i].writer = choose_writer(batch->columns[i].type, rows->binary[i], rows->zone);
-    }
+    for (size_t i = 0; i < count; i++)
+        columns[i] = column_of(&rows->batch->columns[i], rows->binary[i], rows->zone);
     enum status status = STATUS_OK;
     for (; rows->next < rows->end && out->size < enough && !out->failed; rows->next++) {
         size_t whole = out->size;
-        if ((status = add_row(out, rows, columns, err))) {
+        if ((status = add_row(out, rows, columns, count, err))) {
             out->size = whole;
             out->failed = false;
             break;
