@@ -47,6 +47,8 @@ static enum status open_database(struct engine *engine, const struct engine_conf
         {"allow_unsigned_extensions", is_checked(config->extension_folder) ? "true" : "false"},
         /* Or each missing name, even one that DuckLake merely probes for, reads every catalog. */
         {"catalog_error_max_schemas", "0"},
+        /* It would keep a second copy of what the system caches, growing with each large scan. */
+        {"enable_external_file_cache", "false"},
         {"disable_database_invalidation", "true"}, /* fitness.c does it instead */
     };
     duckdb_config settings = NULL;

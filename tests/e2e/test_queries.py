@@ -264,6 +264,13 @@ def peak_memory(server):
     return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
 
+def test_a_scan_keeps_no_part_of_the_files_that_it_has_read(server, catalog):
+    server.sql("CREATE TABLE t (a BIGINT); INSERT INTO t FROM range(1000); FLUSH", catalog)
+    assert server.sql("SELECT sum(a) FROM t", catalog) == [(499500,)]
+    cached = "SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'EXTERNAL_FILE_CACHE'"
+    assert server.sql(cached, catalog) == [(0,)]
+
+
 @pytest.mark.slow
 def test_a_huge_result_streams_in_constant_memory(make_server):
     server, catalog = start(make_server, "--log-memory", "16MiB", tables=["t(a BIGINT, b BIGINT)"])
