@@ -18,10 +18,11 @@ LOAD_ROWS = 5_000_000  # in one INSERT
 FORMATS = ("text", "binary")
 
 COLUMNS = "id BIGINT, ts TIMESTAMP, user_id INTEGER, url VARCHAR, amount DOUBLE PRECISION"
+# Squares, since a linear series would compress to almost nothing in Parquet.
 VALUES = (
     "i, TIMESTAMP '2025-10-09' + i * INTERVAL '1234 microseconds', "
-    "CAST(i * 7919 % 1000003 AS INTEGER), '/products/item-' || i * 31 % 10007, "
-    "CAST(i * 104729 % 100003 AS DOUBLE PRECISION) / 100"
+    "CAST(i * i % 1000003 AS INTEGER), '/products/item-' || i * i % 99999989 % 10007, "
+    "CAST(i * i % 99999971 % 100003 AS DOUBLE PRECISION) / 100"
 )
 # In FROM, PostgreSQL would store the whole series before it sent a row.
 SERIES = {
