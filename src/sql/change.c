@@ -4,8 +4,10 @@
 
 #include "base/quote.h"
 #include "columnar/builder.h"
+#include "columnar/localise.h"
 #include "sql/cell.h"
 #include "sql/change_plan.h"
+#include "sql/host.h"
 
 /* What the query found for one action. */
 struct found {
@@ -159,6 +161,10 @@ static enum status sort_out(struct run *run, struct batch *all, struct error *er
         status = pick_columns(&run->plan.actions[i], all, &rows, err);
         if (status == STATUS_OK && change_is_merge(change))
             status = pick_rows(&all->columns[KEY_WIDTH], i, &rows, err);
+        if (status == STATUS_OK)
+            status = localise_batch(&rows, run->plan.actions[i].columns,
+                                    session_zone(run->call->session), run->found[i].rows.input.rows,
+                                    err);
         if (status == STATUS_OK && rows->rows > 0)
             status = change->actions[i].kind == ACTION_INSERT ? stage(run, rows, err)
                                                               : keep(run, i, rows, err);

@@ -1,6 +1,8 @@
 /* INSERT into a stream. */
 #include <stdlib.h>
 
+#include "columnar/localise.h"
+#include "sql/host.h"
 #include "sql/returning.h"
 
 /* Roughly what a batch may come to once the table's other columns are filled in. */
@@ -137,7 +139,10 @@ static enum status insert_from(struct call *call, const struct destination *to,
         status = result_next(source, &batch, err);
         if (!batch)
             break;
-        status = insert_rows(call, to, batch, err);
+        status = localise_batch(&batch, to->table->columns, session_zone(call->session),
+                                call->result->rows, err);
+        if (status == STATUS_OK)
+            status = insert_rows(call, to, batch, err);
         call->result->rows += batch->rows;
     }
     return status;

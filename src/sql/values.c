@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "columnar/convert.h"
 #include "sql/cell.h"
+#include "sql/host.h"
 #include "sql/light.h"
 #include "sql/pg/hooks.h"
 #include "sql/pg/layer.h"
@@ -226,6 +227,7 @@ static enum status fill(struct values *v, const struct call *call, const struct 
                         struct batch_builder *rows, struct error *err) {
     struct buffer scratch = {0};
     enum status status = STATUS_OK;
+    batch_builder_set_zone(rows, session_zone(call->session));
     for (size_t i = 0, expression = 0; status == STATUS_OK && i < v->rows * v->width; i++) {
         const struct cell *cell = cell_at(v, i);
         struct builder *column = &rows->columns[i % v->width];

@@ -3,6 +3,7 @@
 import re
 import struct
 from contextlib import contextmanager
+from itertools import zip_longest
 
 from raw_postgres import COPY_DONE, RawClient, message, query, report_fields, row_values, summarize
 
@@ -58,7 +59,8 @@ class Pair:
 
     def agree(self, *messages):
         ours, theirs = self.answers(*messages)
-        assert ours == theirs, self.complaint()
+        for our, their in zip_longest(ours, theirs):
+            assert our == their, (our, their, self.complaint(), messages[0][:200])
         return ours
 
     def succeed(self, *messages):

@@ -3,18 +3,20 @@
 import json
 import os
 import random
+import zoneinfo
 
 import pytest
 
 from pair import compare, converse, copy_in, lines, open_pair
 from raw_postgres import SYNC, bind, describe, execute, parse, query
-from shared_types import TYPES
+from shared_types import TYPES, ZONES, clock, on_calendar, readings_around_changes
 
 SEED = int(os.environ.get("WEIR_TEST_SEED", "1"))
 DRAWS = 150
 TEXT, BINARY = 0, 1
 COPY_FORMATS = ["text", "csv", "binary"]
 SELECT = "SELECT id, v, a FROM t ORDER BY id"
+TIMESTAMPTZ = next(shared for shared in TYPES if shared.sql == "TIMESTAMPTZ")
 
 
 @pytest.fixture
@@ -172,6 +174,43 @@ def test_literals_with_a_type_have_the_same_values(pair):
     pair.succeed(query(create), query("INSERT INTO t VALUES ('2026-01-01', '1:02', 'epoch')"))
     compare(pair, [[query("SELECT * FROM t")]], rows_in)
     assert pair.weir.ask(query("SELECT '1e-39'::numeric")) == "E22003 ZI"
+
+
+def test_times_are_read_and_shown_in_the_zone_of_the_session(pair):
+    r = random.Random(SEED)
+    values = [*TIMESTAMPTZ.edges, *(on_calendar(294246, clock)(r) for _ in range(DRAWS))]
+    known = zoneinfo.available_timezones()
+    for zone in ZONES:
+        pair.succeed(query(f"SET TIME ZONE '{zone}'"))
+        readings = readings_around_changes(zoneinfo.ZoneInfo(zone)) if zone in known else []
+        row = [array_of([*values, *readings]).encode()]
+        for wanted in (TEXT, BINARY):
+            pair.succeed(*next(executions("SELECT unnest($1)", [row], [1185], TEXT, wanted)))
+    pair.succeed(query(f"SET TIME ZONE '{ZONES[0]}'"))
+    store_and_read(pair, TIMESTAMPTZ, values)
+
+
+@pytest.mark.parametrize("kind", ["TABLE", "TEMP TABLE"])
+def test_every_write_converts_times_in_the_zone_of_the_session(pair, kind):
+    pair.succeed(query("SET TIME ZONE 'America/New_York'"))
+    pair.succeed(query(f"CREATE {kind} t (id INT, z TIMESTAMPTZ, l TIMESTAMP, a TIMESTAMPTZ[])"))
+    local, instant = "TIMESTAMP '2026-07-01 12:00'", "TIMESTAMPTZ '2026-01-01 02:00:00+00'"
+    for sql in [
+        f"INSERT INTO t VALUES (1, {local}, {instant}, ARRAY[{local}])",
+        f"INSERT INTO t SELECT 2, {local}, {instant}, ARRAY[DATE '2026-07-01']",
+        "INSERT INTO t (id, z) SELECT 3, '2026-07-01 12:00:00'",
+        "UPDATE t SET z = l, l = z WHERE id = 1",
+        "UPDATE t SET z = '2026-03-08 02:30:00' WHERE z = '2026-07-01 12:00:00' AND id = 2",
+        f"""MERGE INTO t USING (VALUES (3), (4)) AS w (k) ON id = k
+            WHEN MATCHED THEN UPDATE SET l = {instant}
+            WHEN NOT MATCHED THEN INSERT (id, z) VALUES (k, {local})""",
+    ]:
+        assert not [each for heard in pair.answers(query(sql)) for each in heard if each[0] == "E"]
+        pair.succeed(query("SELECT * FROM t ORDER BY id"))
+    for oid, value in (1114, b"2026-07-01 12:00"), (1082, b"2026-07-01"), (0, b"2026-07-01"):
+        for sql in "INSERT INTO t (id, z) VALUES (5, $1)", "UPDATE t SET z = $1 WHERE id = 1":
+            pair.succeed(*next(executions(sql, [[value]], [oid])))
+            pair.succeed(query("SELECT * FROM t ORDER BY id, z"))
 
 
 def test_the_types_of_the_catalog_are_the_same(pair):

@@ -138,8 +138,8 @@ static enum status complete(struct backend *b, struct portal *portal, struct err
         message_empty(&b->out, SERVER_EMPTY_QUERY);
     } else {
         /* A portal that was read in parts counts the last part only. */
-        bool selects = portal->columns && strcmp(result_command(result), "SELECT") == 0;
-        add_tag(b, result_command(result), selects ? portal->rows_sent : result_rows(result));
+        add_tag(b, result_command(result),
+                portal->columns ? portal->rows_sent : result_rows(result));
     }
     retire(b, portal);
     backend_settle(b, b->owes_ready && b->statement.size == 0);
