@@ -153,6 +153,8 @@ const struct variable variable_table[] = {
     {"transaction_read_only", "off", VARIABLE_BOOL, VARIABLE_TRANSACTION,
      "Whether this transaction is read-only."},
     FIXED("transform_null_equals", "off", VARIABLE_BOOL, "x = NULL is null."),
+    {"weir.dialect", "duckdb", VARIABLE_ENUM, VARIABLE_HONOURED,
+     "Whose meaning holds where both accept a statement.", CHOICES("duckdb", "postgres")},
     {"work_mem", "4MB", VARIABLE_INTEGER, VARIABLE_IDLE,
      "The server's --query-memory applies instead.", MEMORY},
     {"xmlbinary", "base64", VARIABLE_ENUM, VARIABLE_IDLE, "Weir has no XML.",

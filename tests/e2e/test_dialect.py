@@ -98,10 +98,11 @@ def test_the_users_own_names_come_first(server):
         ("FROM pg_catalog.nothing", "42P01", 'relation "pg_catalog.nothing" does not exist'),
         ("SELECT nothing FROM pg_class", "42703", "nothing"),
         ("SELECT pg_get_userbyid(1, 2)", "42", "pg_get_userbyid"),
+        ("SELECT to_char(1.5, '9D9')", "0A000", "to_char takes only a literal template"),
         ("SELECT 1 INTO", "42601", "syntax error"),
         (f"SELECT {'(' * 501}version(){')' * 501}", "54", "nested more than 500 levels deep"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_errors_speak_of_what_the_user_wrote(server, query, sqlstate, message):
     with pytest.raises(psycopg.Error, match=message) as raised:

@@ -43,7 +43,7 @@ static enum status open_scope(struct link *link, struct pg_scope *out, struct er
 }
 
 static enum pg_class class_at(const struct array *argument, size_t row) {
-    static const char *const names[] = {"class", "type", "proc", "namespace", "role"};
+    static const char *const names[] = {"class", "type", "proc", "namespace", "role", "schema"};
     enum pg_class class = 0;
     while (class < COUNT_OF(names) && !bytes_is(array_string(argument, row), names[class]))
         class ++;
@@ -67,14 +67,16 @@ static enum status find_oid(void *link, const struct array *arguments, size_t ro
     struct bytes text = array_string(&arguments[1], row);
     bool required = ((const uint8_t *)arguments[2].values)[row];
     int64_t number = 0;
-    if (required && read_oid(text, &number))
+    enum pg_class class = class_at(arguments, row);
+    bool is_number = required && read_oid(text, &number);
+    if (is_number && class != PG_CLASS_SCHEMA) /* whose name may be a number */
         return answer_number(out, true, number);
     struct pg_scope scope;
     uint32_t oid = 0;
     if (open_scope(link, &scope, err) ||
-        pg_find_name(scope, class_at(arguments, row), text, required, &oid, err))
+        pg_find_name(scope, class, text, required && !is_number, &oid, err))
         return error_status(err);
-    return answer_number(out, oid != 0, oid);
+    return answer_number(out, oid != 0 || is_number, oid != 0 ? oid : number);
 }
 
 /* (class, oid) */

@@ -100,6 +100,11 @@ static enum status find(struct pg_scope scope, enum pg_class class, struct bytes
         lake_release(lake);
         return STATUS_OK;
     }
+    if (class == PG_CLASS_SCHEMA) {
+        *out = bytes_is(text, "public") ? find_schema(scope, "public")
+                                        : pg_contents_schema(scope.contents, text);
+        return STATUS_OK;
+    }
     if ((*out = class == PG_TYPE ? pg_builtin_parse(text) : 0))
         return STATUS_OK;
     struct arena arena = {0};
@@ -120,8 +125,10 @@ enum status pg_find_name(struct pg_scope scope, enum pg_class class, struct byte
         const char *noun;
         enum status missing;
     } classes[PG_CLASS_COUNT] = {
-        {"relation", STATUS_NO_TABLE}, {"type", STATUS_NOT_FOUND}, {"function", STATUS_NO_FUNCTION},
-        {"schema", STATUS_NO_SCHEMA},  {"role", STATUS_NOT_FOUND}, {"database", STATUS_NO_CATALOG},
+        {"relation", STATUS_NO_TABLE},    {"type", STATUS_NOT_FOUND},
+        {"function", STATUS_NO_FUNCTION}, {"schema", STATUS_NO_SCHEMA},
+        {"role", STATUS_NOT_FOUND},       {"schema", STATUS_NO_SCHEMA},
+        {"database", STATUS_NO_CATALOG},
     };
     if (find(scope, class, text, out, err))
         return error_status(err);
@@ -164,6 +171,7 @@ bool pg_write_name(struct buffer *out, struct pg_scope scope, enum pg_class clas
                     : object && pg_is_macro(object) && write_object(out, scope, object);
     }
     case PG_NAMESPACE:
+    case PG_CLASS_SCHEMA:
         return object && object->kind == PG_KIND_SCHEMA && write_plain(out, object->name);
     case PG_ROLE:
         return oid == PG_USER_OID && write_plain(out, scope.link->user.name);

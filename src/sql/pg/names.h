@@ -10,6 +10,8 @@ enum pg_class {
     PG_FUNCTION,
     PG_NAMESPACE,
     PG_ROLE,
+    /* The names of these are not written as in SQL. */
+    PG_CLASS_SCHEMA,
     PG_CLASS_DATABASE,
     PG_CLASS_COUNT
 };
@@ -28,7 +30,7 @@ bool pg_is_visible(struct pg_scope scope, const struct pg_object *object);
 
 /* By either its name or its OID. For the caller to release; NULL if there is none. */
 struct lake *pg_find_database(const struct link *link, struct bytes name, int64_t oid);
-/* What `text` names, which for all but a database is written as in SQL. If there is no such thing
+/* What `text` names. If there is no such thing
  * *out is 0, and `required` makes that an error. */
 MUST_CHECK enum status pg_find_name(struct pg_scope scope, enum pg_class class, struct bytes text,
                                     bool required, uint32_t *out, struct error *err);

@@ -58,7 +58,8 @@ static struct part read_part(struct reader *in) {
         (void)read_bytes(in, part.text.size + 2);
     } else {
         part.text = read_bytes(in, 1);
-        in->failed = in->failed || !strchr(" -/,.:;_()T0123456789", part.text.data[0]);
+        uint8_t c = in->failed ? 0 : part.text.data[0];
+        in->failed |= c == '\\' || c == '"' || (c != 'T' && (c | 0x20) >= 'a' && (c | 0x20) <= 'z');
     }
     return part;
 }
@@ -117,18 +118,23 @@ static bool translate(struct bytes template, bool prints, struct buffer *out) {
 bool rewrite_template_call(struct rewriter *r, size_t first, size_t name,
                            const struct term *value) {
     size_t template = value->last + 2, close = r->at - 1;
-    if (!r->editing || template + 1 != close || !rewrite_is(r, template - 1, ",") ||
-        rewrite_token(r, template).kind != TOKEN_STRING)
+    if (!r->editing || !rewrite_is(r, template - 1, ","))
         return false;
     bool prints = bytes_is_nocase(rewrite_name(r, name), "to_char");
     struct buffer text = {0}, translated = {0};
     token_decode(rewrite_token(r, template), &text);
-    bool known = translate(buffer_bytes(&text), prints, &translated);
+    bool known = template + 1 == close && rewrite_token(r, template).kind == TOKEN_STRING &&
+                 translate(buffer_bytes(&text), prints, &translated);
     translated.failed |= text.failed;
     buffer_free(&text);
     const char *kept = rewrite_keep(r, &translated);
-    if (!known)
+    if (!known) {
+        rewrite_fail(r, STATUS_UNSUPPORTED,
+                     "%.*s takes only a literal template of the common patterns for dates and "
+                     "times; strftime, strptime and format do more",
+                     BYTES_ARG(rewrite_name(r, name)));
         return false;
+    }
     rewrite_replace(r, template, template, kept);
     if (prints) {
         /* The lambda gives the value a name, so that it is written only once. */

@@ -192,8 +192,8 @@ bool rewrite_keyword_call(struct rewriter *r);
 void rewrite_note_names(struct rewriter *r, size_t first, size_t last);
 
 /* rewrite_datetime.c */
-/* For a call of to_char, to_date or to_timestamp that has just been read. False if its second
- * argument is not a template that we know. */
+/* For a call of to_char, to_date or to_timestamp that has just been read. False if it has one
+ * argument; a template that we do not know is refused. */
 bool rewrite_template_call(struct rewriter *r, size_t first, size_t name, const struct term *value);
 
 /* rewrite_cast.c */

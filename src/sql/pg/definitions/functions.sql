@@ -166,8 +166,8 @@ FUNCTION has_column_privilege(name, field, privilege) AS pg.reg_exists('class', 
     (who, name, field, privilege) AS pg.reg_exists('class', name);
 FUNCTION has_sequence_privilege(name, privilege) AS pg.reg_exists('class', name),
     (who, name, privilege) AS pg.reg_exists('class', name);
-FUNCTION has_schema_privilege(name, privilege) AS pg.reg_exists('namespace', name),
-    (who, name, privilege) AS pg.reg_exists('namespace', name);
+FUNCTION has_schema_privilege(name, privilege) AS pg.reg_exists('schema', name),
+    (who, name, privilege) AS pg.reg_exists('schema', name);
 FUNCTION has_database_privilege(name, privilege) AS pg.reg_exists('database', name),
     (who, name, privilege) AS pg.reg_exists('database', name);
 FUNCTION has_type_privilege(name, privilege) AS pg.reg_exists('type', name),
