@@ -28,12 +28,9 @@ enum status run_maintenance(struct call *call, struct error *err) {
     if (!call->command->registers)
         return query_execute(call, call->command->text, err);
     /* DuckLake's function has a column, but never a row. */
-    struct schema *parameters = NULL, *columns = NULL;
-    status = statement_describe(call->statement, &parameters, &columns, err);
-    if (status == STATUS_OK && columns) {
-        call->result->kind = RESULT_ROWS;
-        call->result->columns = schema_retain(columns);
-    }
+    call->result->kind = RESULT_ROWS;
+    status =
+        schema_create(&(struct field){"filename", {TYPE_VARCHAR}}, 1, &call->result->columns, err);
     return status == STATUS_OK ? register_files(call, has_written, err) : status;
 }
 

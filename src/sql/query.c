@@ -1,9 +1,11 @@
 /* Statements that DuckDB runs. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "engine/aliases.h"
 #include "sql/array_literals.h"
 #include "sql/history.h"
+#include "sql/moments.h"
 #include "sql/numerics.h"
 #include "sql/pg/hooks.h"
 #include "sql/pg/layer.h"
@@ -114,13 +116,36 @@ static bool is_prepared(const struct statement *statement, struct bytes sql) {
            statement->prepared_from == sql.data && !statement->names_history;
 }
 
-enum status query_prepare(struct statement *statement, struct bytes sql, struct error *err) {
+/* write_parameters for text that may name a snapshot by one. `values` may be NULL. */
+static void write_settled(struct buffer *out, struct statement *statement, struct bytes sql,
+                          const struct batch *values, parameter_writer write, void *context) {
+    size_t count = statement->command.parameter_count;
+    if (count == 0 || !history_is_named(sql)) {
+        write_parameters(out, sql, write, context);
+        return;
+    }
+    struct field *types = calloc(count, sizeof *types);
+    struct buffer settled = {0};
+    struct error err;
+    if (types)
+        moments_settle(&settled, sql, values, types);
+    if (!types || settled.failed ||
+        (!statement->inferred && statement_infer(statement, types, count, &err) != STATUS_OK))
+        out->failed = true;
+    else
+        write_parameters(out, buffer_bytes(&settled), write, context);
+    buffer_free(&settled);
+    free(types);
+}
+
+static enum status prepare_for(struct statement *statement, struct bytes sql,
+                               const struct batch *values, struct error *err) {
     struct session *session = statement->session;
     enum status status = session_claim_engine(session, err);
     if (status != STATUS_OK || is_prepared(statement, sql))
         return status;
     struct buffer typed = {0};
-    write_parameters(&typed, sql, write_declared, statement);
+    write_settled(&typed, statement, sql, values, write_declared, statement);
     array_literals_cast(session, &typed);
     struct engine_statement *prepared = NULL;
     status = query_prepare_text(statement, &typed, &prepared, err);
@@ -133,6 +158,10 @@ enum status query_prepare(struct statement *statement, struct bytes sql, struct 
     statement->link = link_retain(session->link);
     statement->link_moves = session->link->moves;
     return STATUS_OK;
+}
+
+enum status query_prepare(struct statement *statement, struct bytes sql, struct error *err) {
+    return prepare_for(statement, sql, NULL, err);
 }
 
 /* Typed constants stand in for the parameters, to learn what columns a query has. */
@@ -157,8 +186,8 @@ static void write_stand_in(void *context, struct buffer *out, size_t number) {
 static enum status describe_with(struct statement *statement, const char *for_text,
                                  struct error *err) {
     struct buffer sql = {0};
-    write_parameters(&sql, statement->command.text, write_stand_in,
-                     &(struct stand_ins){statement->parameters, for_text});
+    write_settled(&sql, statement, statement->command.text, NULL, write_stand_in,
+                  &(struct stand_ins){statement->parameters, for_text});
     struct engine_statement *trial = NULL;
     enum status status = query_prepare_text(statement, &sql, &trial, err);
     if (status == STATUS_OK && engine_statement_columns(trial))
@@ -186,7 +215,7 @@ enum status query_describe(struct statement *statement, struct error *err) {
 
 enum status query_execute(struct call *call, struct bytes sql, struct error *err) {
     struct result *result = call->result;
-    enum status status = query_prepare(call->statement, sql, err);
+    enum status status = prepare_for(call->statement, sql, call->parameters, err);
     if (status == STATUS_OK)
         status = pg_before_execute(call->session, call->statement->names_catalog, err);
     if (status == STATUS_OK)
