@@ -13,6 +13,7 @@
 struct found {
     struct held rows;
     int64_t lowest, highest; /* of their offsets */
+    bool needs_patch;
 };
 
 struct run {
@@ -137,6 +138,8 @@ static enum status keep(struct run *run, size_t number, struct batch *given, str
         found->lowest = MIN(found->lowest, offset);
         found->highest = MAX(found->highest, offset);
     }
+    if (status == STATUS_OK && run->plan.change.actions[number].kind == ACTION_UPDATE)
+        found->needs_patch = found->needs_patch || patch_is_needed(rows);
     if (status == STATUS_OK)
         status = held_add(&found->rows, rows, err);
     if (status == STATUS_OK && run->plan.change.returning.size > 0)
@@ -213,12 +216,12 @@ static void write_match(const struct run *run, const struct found *found, struct
 static enum status apply(struct run *run, size_t number, struct error *err) {
     const struct planned_action *action = &run->plan.actions[number];
     struct found *found = &run->found[number];
-    bool updates = run->plan.change.actions[number].kind == ACTION_UPDATE;
+    bool updates = run->plan.change.actions[number].kind == ACTION_UPDATE && !found->needs_patch;
     struct buffer sql = {0};
     buffer_add_string(&sql, updates ? "UPDATE " : "DELETE FROM ");
     correction_write_table(&sql, run->correction, run->plan.table);
     buffer_add_string(&sql, " AS t");
-    for (size_t i = 0; i < action->assigned; i++) {
+    for (size_t i = 0; updates && i < action->assigned; i++) {
         const char *name = action->columns->fields[KEY_WIDTH + i].name;
         buffer_add_string(&sql, i > 0 ? ", " : " SET ");
         quote_sql_name(&sql, name);
@@ -239,11 +242,43 @@ static enum status apply(struct run *run, size_t number, struct error *err) {
                      run->plan.table->name);
 }
 
+/* Held rows can be read only once, so they are held anew as they are written. */
+static enum status write_patch(struct run *run, struct held *rows, struct patch *patch,
+                               struct error *err) {
+    struct held kept;
+    held_init(&kept, rows->config, rows->input.columns);
+    enum status status = STATUS_OK;
+    for (struct batch *batch = NULL; status == STATUS_OK; batch_release(batch)) {
+        batch = NULL;
+        status = rows->input.next(&rows->input, &batch, err);
+        if (!batch)
+            break;
+        const struct array *stored = &batch->columns[KEY_WIDTH - 2];
+        status = patch_add(patch, batch, &stored[0], &stored[1], err);
+        if (status == STATUS_OK)
+            status = held_add(&kept, batch, err);
+        if (status == STATUS_OK)
+            status = correction_check(run->correction, err);
+    }
+    held_free(rows);
+    *rows = kept;
+    return status;
+}
+
+/* An update as a delete and a file of Weir's. The change feed then shows it as just that. */
+static enum status replace(struct run *run, size_t number, struct error *err) {
+    struct patch *patch = NULL;
+    if (correction_begin_patch(run->correction, run->plan.table, &patch, err) ||
+        write_patch(run, &run->found[number].rows, patch, err) || apply(run, number, err))
+        return error_status(err);
+    return correction_add_patch(run->call->session, patch, err);
+}
+
 static enum status change_rows(struct run *run, struct error *err) {
     enum status status = find_rows(run, err);
     for (size_t i = 0; status == STATUS_OK && i < run->plan.change.action_count; i++)
         if (run->found[i].rows.input.rows > 0)
-            status = apply(run, i, err);
+            status = run->found[i].needs_patch ? replace(run, i, err) : apply(run, i, err);
     if (status == STATUS_OK && run->plan.change.returning.size > 0) {
         struct returning returning = plan_returning(&run->plan);
         status = returning_answer(run->call, &returning, &run->returned, err);

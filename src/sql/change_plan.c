@@ -96,6 +96,8 @@ static enum status plan_action(struct change_plan *plan, const struct action *ac
     if (action->kind != ACTION_INSERT) {
         fields[count++] = (struct field){KEY_OFFSET, {TYPE_INT64}};
         fields[count++] = (struct field){KEY_ROW, {TYPE_INT64}};
+        fields[count++] = (struct field){KEY_STORED_OFFSET, {TYPE_INT64}};
+        fields[count++] = (struct field){KEY_STORED_TIME, {TYPE_TIMESTAMPTZ}};
     }
     *out =
         (struct planned_action){.key_width = count, .values = values, .first_value = plan->width};
@@ -117,7 +119,8 @@ static enum status plan_action(struct change_plan *plan, const struct action *ac
     if (action->whole_row == ROW_BY_POSITION && out->assigned != all->count)
         return error_set(err, STATUS_SYNTAX, "the source has fewer columns than table \"%s\"",
                          plan->table->name);
-    for (size_t i = 0; plan->change.returning.size > 0 && i < all->count; i++)
+    bool takes_all = action->kind == ACTION_UPDATE || plan->change.returning.size > 0;
+    for (size_t i = 0; takes_all && i < all->count; i++)
         if (!seen[i])
             fields[count++] = all->fields[i];
     plan->width += count - out->key_width;
@@ -177,7 +180,8 @@ static void write_target(const struct change_plan *plan, const struct correction
     } else {
         buffer_add_string(sql, "(SELECT 0 AS " KEY_OFFSET ", 0");
     }
-    buffer_add_string(sql, " AS " KEY_ROW ", ");
+    buffer_printf(sql, " AS " KEY_ROW ", %s AS " KEY_STORED_OFFSET ", %s AS " KEY_STORED_TIME ", ",
+                  correction ? LAKE_OFFSET_COLUMN : "0", correction ? LAKE_TIME_COLUMN : "0");
     columns_write_list(sql, plan->table->columns, !correction);
     if (correction) {
         buffer_add_string(sql, " FROM ");
@@ -282,9 +286,10 @@ void plan_write_query(const struct change_plan *plan, const struct correction *c
     bool merges = change_is_merge(change), joins = !merges && change->source.size > 0;
     part_add(query, change->with);
     /* A row that matches several of the source's changes once, as in PostgreSQL. */
-    buffer_printf(sql, " SELECT %s " KEY_OFFSET ", " KEY_ROW "%s",
-                  joins ? "DISTINCT ON (" KEY_OFFSET ", " KEY_ROW ")" : "",
-                  merges ? ", CAST(" ACTION_COLUMN " AS INTEGER)" : "");
+    buffer_printf(
+        sql, " SELECT %s " KEY_OFFSET ", " KEY_ROW ", " KEY_STORED_OFFSET ", " KEY_STORED_TIME "%s",
+        joins ? "DISTINCT ON (" KEY_OFFSET ", " KEY_ROW ")" : "",
+        merges ? ", CAST(" ACTION_COLUMN " AS INTEGER)" : "");
     for (size_t i = 0; i < change->action_count; i++)
         write_values(plan, i, query);
     buffer_add_string(sql, " FROM ");

@@ -10,16 +10,19 @@
 /* The query's first columns, which tell one row of the target from all others. */
 #define KEY_OFFSET "__weir_offset"
 #define KEY_ROW "__weir_row"
+/* And its hidden columns as they are stored, for a patch. */
+#define KEY_STORED_OFFSET "__weir_stored_offset"
+#define KEY_STORED_TIME "__weir_stored_time"
 /* For a row that another program wrote without an offset. */
 #define KEY_NO_OFFSET (-INT64_MAX)
 
 enum {
-    KEY_WIDTH = 2 /* after them MERGE has the number of the row's action, and then come values */
+    KEY_WIDTH = 4 /* after them MERGE has the number of the row's action, and then come values */
 };
 
 struct planned_action {
-    /* The key, unless it inserts; then the columns that it assigns; then, for RETURNING, the rest.
-     */
+    /* The key, unless it inserts; then the columns that it assigns; then, for UPDATE or RETURNING,
+     * the rest. */
     struct schema *columns;
     size_t key_width, assigned;
     const struct cell *values; /* for those assigned */

@@ -2,11 +2,10 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/metrics.h"
 #include "base/quote.h"
-#include "engine/input.h"
 #include "lake/lease.h"
-#include "sql/returning.h"
 #include "sql/sides.h"
 
 METRIC(corrections, METRIC_COUNTER, "weir_corrections_total",
@@ -15,7 +14,8 @@ METRIC(corrections, METRIC_COUNTER, "weir_corrections_total",
 struct correction {
     struct overlay overlay;
     struct lease *lease;
-    bool noted_insert;
+    struct patch *patches;
+    bool noted_insert, committing;
 };
 
 /* ---- The lock. ---- */
@@ -69,6 +69,7 @@ enum status correction_check(struct correction *correction, struct error *err) {
 void correction_end(struct correction *correction) {
     if (!correction)
         return;
+    patches_destroy(correction->patches, correction->committing);
     lease_end(correction->lease);
     buffer_free(&correction->overlay.tables);
     free(correction);
@@ -150,55 +151,89 @@ void correction_note_insert(struct call *call) {
                       "straight to the lake, and derived streams and replay do not see them");
 }
 
-struct staged {
-    struct engine_input input;
-    struct log_scan *scan;
-    size_t next_piece;
-};
+enum status correction_begin_patch(struct correction *correction, const struct lake_table *table,
+                                   struct patch **out, struct error *err) {
+    enum status status = patch_begin(correction->overlay.lake, table, &correction->patches, err);
+    *out = correction->patches;
+    return status;
+}
 
-static enum status next_staged(struct engine_input *input, struct batch **out, struct error *err) {
-    struct staged *staged = CONTAINER_OF(input, struct staged, input);
-    struct log_rows rows = {0};
-    enum status status = staged->next_piece < log_scan_count(staged->scan)
-                             ? log_scan_read(staged->scan, staged->next_piece++, &rows, err)
-                             : STATUS_OK;
-    *out = rows.batch;
+enum status correction_add_patch(struct session *session, struct patch *patch, struct error *err) {
+    struct buffer sql = {0};
+    enum status status =
+        patch_finish(patch, session->transaction.correction->overlay.attachment, &sql, err);
+    if (status == STATUS_OK)
+        status = engine_run(session->link->connection, buffer_string(&sql), err);
+    buffer_free(&sql);
+    return status;
+}
+
+static enum status find_lowest_offset(struct session *session, const struct lake_table *table,
+                                      int64_t *out, struct error *err) {
+    struct buffer sql = {0};
+    struct batch *answer = NULL;
+    buffer_add_string(&sql, "SELECT coalesce(system.main.min(" LAKE_OFFSET_COLUMN "), 0) FROM ");
+    correction_write_table(&sql, session->transaction.correction, table);
+    buffer_add_string(&sql, " WHERE " LAKE_OFFSET_COLUMN " < 0");
+    const char *text = buffer_string(&sql);
+    enum status status = buffer_check(&sql, err);
+    if (status == STATUS_OK)
+        status = engine_query(session->link->connection, text, &answer, err);
+    if (status == STATUS_OK)
+        *out = *(const int64_t *)answer->columns[0].values;
+    batch_release(answer);
+    buffer_free(&sql);
     return status;
 }
 
 /* The rows have no place in the log, so their offsets count down from below all others. */
+static enum status add_numbered(struct patch *patch, const struct batch *rows, int64_t *lowest,
+                                struct error *err) {
+    static const struct type offset = {TYPE_INT64}, time = {TYPE_TIMESTAMPTZ};
+    int64_t *own = calloc(2 * rows->rows + 1, sizeof *own), now = clock_now();
+    if (!own)
+        return error_no_memory(err);
+    for (size_t i = 0; i < rows->rows; i++) {
+        own[i] = --*lowest;
+        own[rows->rows + i] = now;
+    }
+    enum status status =
+        patch_add(patch, rows, &(struct array){&offset, rows->rows, .values = own},
+                  &(struct array){&time, rows->rows, .values = own + rows->rows}, err);
+    free(own);
+    return status;
+}
+
 static enum status store_staged(struct session *session, const struct lake_table *table,
-                                struct staged *staged, struct error *err) {
-    const struct correction *correction = session->transaction.correction;
-    struct buffer sql = {0};
-    buffer_add_string(&sql, "INSERT INTO ");
-    correction_write_table(&sql, correction, table);
-    buffer_add_string(&sql, " (");
-    columns_write_list(&sql, table->columns, false);
-    buffer_add_string(&sql, ", " LAKE_OFFSET_COLUMN ", " LAKE_TIME_COLUMN ") SELECT *, (SELECT "
-                            "coalesce(system.main.min(" LAKE_OFFSET_COLUMN "), 0) FROM ");
-    correction_write_table(&sql, correction, table);
-    buffer_add_string(&sql, " WHERE " LAKE_OFFSET_COLUMN " < 0) - row_number() OVER (),"
-                            " system.main.now() FROM " ENGINE_INPUT);
-    uint64_t count = 0;
-    return engine_change(session->link->connection, &sql, &staged->input, &count, err);
+                                struct log_scan *scan, struct error *err) {
+    struct patch *patch = NULL;
+    int64_t lowest = 0;
+    enum status status = find_lowest_offset(session, table, &lowest, err);
+    if (status == STATUS_OK)
+        status = correction_begin_patch(session->transaction.correction, table, &patch, err);
+    for (size_t i = 0; status == STATUS_OK && i < log_scan_count(scan); i++) {
+        struct log_rows rows = {0};
+        status = log_scan_read(scan, i, &rows, err);
+        if (status == STATUS_OK)
+            status = add_numbered(patch, rows.batch, &lowest, err);
+        batch_release(rows.batch);
+    }
+    return status == STATUS_OK ? correction_add_patch(session, patch, err) : status;
 }
 
 static enum status move_staged_of(struct session *session, struct log_pin *pin,
                                   const struct lake_table *table, struct error *err) {
     const struct transaction *t = &session->transaction;
-    struct staged staged = {{.columns = table->columns, .next = next_staged}};
+    struct log_scan *scan = NULL;
     struct log_scan_options options = {.table = table->id,
                                        .schema = table->columns,
                                        .from_offset = OVERLAY_STAGED_OFFSET,
                                        .pending = append_write(t->append)};
-    enum status status = log_scan_open(pin, &options, &staged.scan, err);
-    for (size_t i = 0; status == STATUS_OK && i < log_scan_count(staged.scan); i++)
-        staged.input.rows += log_scan_piece(staged.scan, i).rows;
-    if (staged.input.rows > 0)
-        status = covers(t->correction, table) ? store_staged(session, table, &staged, err)
+    enum status status = log_scan_open(pin, &options, &scan, err);
+    if (status == STATUS_OK && log_scan_count(scan) > 0)
+        status = covers(t->correction, table) ? store_staged(session, table, scan, err)
                                               : refuse_append(table, err);
-    log_scan_close(staged.scan);
+    log_scan_close(scan);
     return status;
 }
 
@@ -237,5 +272,8 @@ enum status correction_settle(struct session *session, struct error *err) {
     enum status status = correction_check(correction, err);
     if (status == STATUS_OK)
         status = move_staged(session, err);
-    return status == STATUS_OK ? lease_secure(correction->lease, err) : status;
+    if (status == STATUS_OK)
+        status = lease_secure(correction->lease, err);
+    correction->committing = status == STATUS_OK;
+    return status;
 }

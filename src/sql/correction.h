@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lake/overlay.h"
+#include "lake/patch.h"
 #include "sql/session_state.h"
 
 /* Makes the session's transaction one that corrects this catalog. From then on its tables keep
@@ -21,6 +22,12 @@ MUST_CHECK enum status correction_check(struct correction *correction, struct er
 /* Appends the name of a stream's table in the writable attachment. */
 void correction_write_table(struct buffer *sql, const struct correction *correction,
                             const struct lake_table *table);
+/* The correction owns it. Fill it with patch_add, and then add it to the transaction. */
+MUST_CHECK enum status correction_begin_patch(struct correction *correction,
+                                              const struct lake_table *table, struct patch **out,
+                                              struct error *err);
+MUST_CHECK enum status correction_add_patch(struct session *session, struct patch *patch,
+                                            struct error *err);
 
 /* ---- For the rest of a transaction. Each accepts one that corrects nothing. ---- */
 

@@ -27,10 +27,8 @@ enum status run_maintenance(struct call *call, struct error *err) {
         return status;
     if (!call->command->registers)
         return query_execute(call, call->command->text, err);
-    /* DuckLake's function has a column, but never a row. */
     call->result->kind = RESULT_ROWS;
-    status =
-        schema_create(&(struct field){"filename", {TYPE_VARCHAR}}, 1, &call->result->columns, err);
+    status = register_columns(&call->result->columns, err);
     return status == STATUS_OK ? register_files(call, has_written, err) : status;
 }
 

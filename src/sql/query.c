@@ -116,26 +116,27 @@ static bool is_prepared(const struct statement *statement, struct bytes sql) {
            statement->prepared_from == sql.data && !statement->names_history;
 }
 
-/* write_parameters for text that may name a snapshot by one. `values` may be NULL. */
-static void write_settled(struct buffer *out, struct statement *statement, struct bytes sql,
-                          const struct batch *values, parameter_writer write, void *context) {
+struct bytes query_settle(struct statement *statement, struct bytes sql, const struct batch *values,
+                          struct buffer *scratch) {
     size_t count = statement->command.parameter_count;
-    if (count == 0 || !history_is_named(sql)) {
-        write_parameters(out, sql, write, context);
-        return;
-    }
+    if (count == 0 || !history_is_named(sql))
+        return sql;
     struct field *types = calloc(count, sizeof *types);
-    struct buffer settled = {0};
     struct error err;
     if (types)
-        moments_settle(&settled, sql, values, types);
-    if (!types || settled.failed ||
-        (!statement->inferred && statement_infer(statement, types, count, &err) != STATUS_OK))
-        out->failed = true;
-    else
-        write_parameters(out, buffer_bytes(&settled), write, context);
-    buffer_free(&settled);
+        moments_settle(scratch, sql, values, types);
+    if (!types || (!statement->inferred && statement_infer(statement, types, count, &err)))
+        scratch->failed = true;
     free(types);
+    return scratch->failed ? sql : buffer_bytes(scratch);
+}
+
+static void write_settled(struct buffer *out, struct statement *statement, struct bytes sql,
+                          const struct batch *values, parameter_writer write, void *context) {
+    struct buffer scratch = {0};
+    write_parameters(out, query_settle(statement, sql, values, &scratch), write, context);
+    out->failed |= scratch.failed;
+    buffer_free(&scratch);
 }
 
 static enum status prepare_for(struct statement *statement, struct bytes sql,

@@ -345,6 +345,10 @@ static enum status add_chosen(struct registration *r, struct error *err) {
     return ask(r, NULL, err);
 }
 
+enum status register_columns(struct schema **out, struct error *err) {
+    return schema_create(&(struct field){"filename", {TYPE_VARCHAR}}, 1, out, err);
+}
+
 enum status register_files(struct call *call, bool has_written, struct error *err) {
     struct registration r = {call};
     enum status status = evaluate_arguments(&r, err);

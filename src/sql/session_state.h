@@ -208,6 +208,9 @@ void transaction_roll_back(struct session *session);
 /* Has DuckDB prepare `sql`, the command's text or body, unless it already has. */
 MUST_CHECK enum status query_prepare(struct statement *statement, struct bytes sql,
                                      struct error *err);
+/* `sql`, or else what moments_settle makes of it in `scratch`. */
+struct bytes query_settle(struct statement *statement, struct bytes sql, const struct batch *values,
+                          struct buffer *scratch);
 /* Prepares some form of the statement, after session_claim_engine. Frees `sql`. */
 MUST_CHECK enum status query_prepare_text(struct statement *statement, struct buffer *sql,
                                           struct engine_statement **out, struct error *err);

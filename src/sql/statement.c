@@ -9,6 +9,7 @@
 #include "sql/light.h"
 #include "sql/numerics.h"
 #include "sql/pg/rewrite.h"
+#include "sql/register.h"
 #include "sql/session_state.h"
 
 struct statement *statement_retain(struct statement *statement) {
@@ -120,7 +121,8 @@ enum status session_prepare(struct session *session, struct bytes sql,
     if (status == STATUS_OK && !statement_is_light(statement))
         status = thread_check_may_block(err);
     /* So that a bad query fails here. Where a write goes is decided each time that it runs. */
-    if (status == STATUS_OK && command->kind == COMMAND_QUERY && !statement->constants)
+    if (status == STATUS_OK && command->kind == COMMAND_QUERY && !statement->constants &&
+        !command->registers)
         status = query_prepare(statement, command->text, err);
     if (status == STATUS_OK && command->kind == COMMAND_DECLARE)
         status = session_prepare(session, command->body, declared, &statement->inner, err);
@@ -138,7 +140,11 @@ static enum status infer_from_engine(struct statement *statement, struct bytes s
         return status;
     const struct schema *inferred = engine_statement_parameters(statement->prepared);
     status = statement_infer(statement, inferred->fields, inferred->count, err);
-    return status == STATUS_OK ? inference_complete(statement, sql, err) : status;
+    struct buffer scratch = {0};
+    if (status == STATUS_OK)
+        status = inference_complete(statement, query_settle(statement, sql, NULL, &scratch), err);
+    buffer_free(&scratch);
+    return status;
 }
 
 static enum status infer_for_stream(struct statement *statement, const struct route *route,
@@ -165,7 +171,7 @@ static enum status infer_for_write(struct statement *statement, struct error *er
 
 static enum status infer_parameters(struct statement *statement, struct error *err) {
     const struct command *command = &statement->command;
-    if (command->kind == COMMAND_QUERY)
+    if (command->kind == COMMAND_QUERY && !command->registers)
         return infer_from_engine(statement, command->text, err);
     if (command->kind == COMMAND_COPY_OUT && command->parameter_count > 0)
         return infer_from_engine(statement, command->body, err);
@@ -206,6 +212,8 @@ static enum status describe_columns(struct statement *statement, struct error *e
         return show_describe(statement, err);
     if (command->kind == COMMAND_CREATE_DUCKLAKE || command->kind == COMMAND_ATTACH_DUCKLAKE)
         return databases_answer_columns(&statement->columns, err);
+    if (command->registers)
+        return register_columns(&statement->columns, err);
     bool in_engine = statement->prepared && statement->prepared_from == command->text.data;
     return in_engine ? query_describe(statement, err) : STATUS_OK;
 }

@@ -44,6 +44,12 @@ def test_the_sql_page(make_server, tmp_path):
     check_examples("docs/sql.md", tmp_path, make_server().pg_environment())
 
 
+def test_the_changes_page(make_server, tmp_path):
+    (folder := tmp_path / "import").mkdir()
+    environment = make_server("--import-dir", folder).pg_environment()
+    check_examples("docs/changes.md", tmp_path, environment | {"IMPORT_DIR": str(folder)})
+
+
 def test_the_http_page(make_server, tmp_path):
     server = make_server()
     check_examples("docs/http.md", tmp_path, {"WEIR": server.url, "PASSWORD": server.password})
