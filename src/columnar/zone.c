@@ -2,9 +2,11 @@
 #include "columnar/zone.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/fs.h"
+#include "base/thread.h"
 #include "columnar/calendar.h"
 #include "columnar/zone_rules.h"
 
@@ -18,8 +20,9 @@ struct known_zone {
     struct zone_rules rules;
 };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards `known` */
-static struct known_zone *known;
+/* Held while a zone is loaded. The list is read without it, so that no event loop waits. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct known_zone *_Atomic known;
 
 /* Adds "/" and the entry of the folder `path` that has this name in some case. Only listed entries
  * reach the path, so no name leads out of the database. */
@@ -71,10 +74,15 @@ static enum status load(struct bytes name, struct known_zone *zone, struct error
     return status;
 }
 
-static enum status find_locked(struct bytes name, struct zone *out, struct error *err) {
+static struct known_zone *find_known(struct bytes name) {
     struct known_zone *zone = known;
     while (zone && !bytes_is_nocase(name, zone->rules.name))
         zone = zone->next;
+    return zone;
+}
+
+static enum status find_locked(struct bytes name, struct zone *out, struct error *err) {
+    struct known_zone *zone = find_known(name);
     if (!zone) {
         if (!(zone = calloc(1, sizeof *zone)))
             return error_no_memory(err);
@@ -99,6 +107,13 @@ enum status zone_find(struct bytes name, struct zone *out, struct error *err) {
         *out = (struct zone){.seconds_east = east};
         return STATUS_OK;
     }
+    const struct known_zone *zone = find_known(name);
+    if (zone) {
+        *out = (struct zone){.rules = &zone->rules};
+        return STATUS_OK;
+    }
+    if (thread_check_may_block(err))
+        return error_status(err);
     pthread_mutex_lock(&mutex);
     enum status status = find_locked(name, out, err);
     pthread_mutex_unlock(&mutex);

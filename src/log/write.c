@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "base/thread.h"
 #include "columnar/builder.h"
 #include "columnar/pack.h"
 
@@ -214,6 +215,8 @@ static enum status stage(struct log_write *write, uint64_t table, struct batch *
 
 static bool must_spill(const struct log_write *write) {
     const struct log *log = write->log;
+    if (!thread_may_block()) /* an event loop adds little, and only to a small write */
+        return false;
     return write->side || write->staged > MIN(SPILL_SIZE, log->config->segment_size / 2) ||
            (write->staged > NEVER_SPILL_SIZE && !budget_can_stage(log->budget));
 }

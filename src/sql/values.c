@@ -278,12 +278,21 @@ static size_t count_defaults(const struct field *fields, size_t count) {
     return defaults;
 }
 
+/* A parameter counts each time that it is used. */
+static size_t size_of_parameters(const struct values *v, const struct batch *parameters) {
+    size_t size = 0;
+    for (size_t i = 0; i < v->rows * v->width; i++)
+        if (cell_at(v, i)->kind == CELL_PARAMETER)
+            size += array_size(&parameters->columns[token_parameter(cell_at(v, i)->token) - 1]);
+    return size;
+}
+
 /* Whether the first stretch is all of the statement, is small, and needs nothing evaluated. */
 static bool is_light(const struct values *v, const struct batch *parameters) {
     const struct schema *table = v->to->table->columns;
     return v->parser.token.kind == TOKEN_END && v->expressions == 0 &&
            v->rows <= v->to->batch_rows / LIGHT_SHARE &&
-           (!parameters || batch_size(parameters) <= LIGHT_MAX_SIZE) &&
+           size_of_parameters(v, parameters) <= LIGHT_MAX_SIZE &&
            count_defaults(v->to->columns->fields, v->width) ==
                count_defaults(table->fields, table->count);
 }
@@ -293,7 +302,7 @@ enum status values_insert(struct call *call, const struct destination *to, struc
     enum status status = STATUS_OK;
     while (status == STATUS_OK && v.parser.token.kind != TOKEN_END) {
         status = parse_stretch(&v, err);
-        if (status == STATUS_OK && !is_light(&v, call->parameters))
+        if (status == STATUS_OK && !thread_may_block() && !is_light(&v, call->parameters))
             status = thread_check_may_block(err);
         if (status == STATUS_OK)
             status = insert_stretch(&v, call, err);

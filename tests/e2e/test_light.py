@@ -1,6 +1,7 @@
 """Small statements skip the engine and the workers, and no client can tell."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -38,6 +39,35 @@ PARAMETERS = [
     (26, b"5"),
     (0, b"open"),
 ]
+
+
+SCRIPT = """
+    CREATE TABLE t (id INTEGER NOT NULL, ts TIMESTAMPTZ, s VARCHAR)
+    SET TimeZone = 'America/St_Johns'; SHOW TimeZone
+    INSERT INTO t VALUES (1, '2024-07-01 12:00', 'in the zone')
+    BEGIN; SET LOCAL TimeZone = 'Asia/Tokyo'; INSERT INTO t VALUES (2, '2024-07-01 12:00'); COMMIT
+    SHOW TimeZone; SHOW no_such_setting
+    SET TimeZone = 'Nowhere/Land'
+    INSERT INTO t VALUES (3); INSERT INTO t VALUES (NULL)
+    INSERT INTO t VALUES (4, 'never')
+    INSERT INTO t (nothing) VALUES (5)
+    INSERT INTO nowhere VALUES (6)
+    BEGIN; INSERT INTO t VALUES (7); SAVEPOINT a; INSERT INTO t VALUES (8), ('x')
+    SELECT 1
+    ROLLBACK TO a; INSERT INTO t VALUES (9); COMMIT AND CHAIN
+    INSERT INTO t VALUES (10); ROLLBACK
+    BEGIN READ ONLY; SELECT 1; INSERT INTO t VALUES (11)
+    COMMIT
+    BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1; SET TRANSACTION ISOLATION LEVEL READ COMMITTED
+    ROLLBACK
+    BEGIN ISOLATION LEVEL REPEATABLE READ; INSERT INTO t VALUES (12); FROM t ORDER BY id; COMMIT
+    BEGIN; DECLARE c CURSOR WITH HOLD FOR FROM range(9); INSERT INTO t VALUES (13); COMMIT
+    SELECT 1; FETCH 2 FROM c; CLOSE c
+    SET search_path = nowhere, public; INSERT INTO t VALUES (14)
+    SET statement_timeout = '1min'; SELECT 1; RESET ALL; COMMIT
+    CREATE TEMP TABLE t (id INTEGER); INSERT INTO t VALUES (15); FROM t; DROP TABLE temp.t
+    FROM t ORDER BY id
+"""
 
 
 def statements(server):
@@ -81,6 +111,28 @@ def test_parameters_get_the_names_types_and_values_that_the_engine_gives(raw):
     both("$2, $1", [23, 25], [b"1", b"two"])
     both("$2", [23, 23], [b"1", b"2"])
     both("1", [23], [b"1"])
+
+
+@pytest.mark.parametrize("extended", [False, True])
+def test_a_session_hears_the_same_from_a_loop_as_from_a_worker(server, catalog, extended):
+    def converse(padding):
+        heard = []
+        with RawClient(server) as raw:
+            raw.sign_in(catalog)
+            for line in SCRIPT.strip().splitlines():
+                if extended:
+                    raw.ask(*(run(sql + padding) for sql in line.split(";")), SYNC)
+                else:
+                    raw.ask(query(line + padding))
+                heard.append((line, raw.messages))
+            rows = raw.rows()
+            raw.ask(query("DROP TABLE t"))
+        return heard, rows
+
+    heard, rows = converse("")
+    assert (heard, rows) == converse(" " * 9000)  # too long for a loop
+    assert [int(row[0]) for row in rows] == [1, 2, 7, 9, 12, 13, 14]
+    assert [row[1] for row in rows[:2]] == [b"2024-07-01 14:30:00+00", b"2024-07-01 03:00:00+00"]
 
 
 def test_constants_start_no_engine(make_server):
@@ -159,21 +211,27 @@ def test_what_a_loop_leaves_to_a_worker_runs_once_and_in_order(raw):
     raw.ask(query("DROP TABLE handed"))
 
 
-def test_inserts_that_need_the_engine_leave_the_loop(make_server):
+def test_inserts_that_are_large_or_need_the_engine_leave_the_loop(make_server):
     server = make_server("--query-workers", 1)
     server.sql("CREATE DATABASE plain")
     server.sql("CREATE TABLE plain.t (id BIGINT)")
-    with RawClient(server) as busy, RawClient(server) as plain, RawClient(server) as temporary:
-        plain.sign_in()
-        temporary.sign_in().ask(query("CREATE TEMP TABLE t (id BIGINT)"))
+    server.sql("CREATE TABLE wide (s VARCHAR)")
+    with ExitStack() as stack:
+        busy, plain, temporary, large = (
+            stack.enter_context(RawClient(server)).sign_in() for _ in range(4)
+        )
+        temporary.ask(query("CREATE TEMP TABLE t (id BIGINT)"))
         before = statements(server)
-        busy.sign_in().send(query("SELECT max(hash(range)) FROM range(1000000000000)"))
+        busy.send(query("SELECT max(hash(range)) FROM range(1000000000000)"))
         wait_until(lambda: statements(server) == before + 1, "the endless query")
         plain.send(query("SELECT 1; INSERT INTO plain.t VALUES (1)"))
         temporary.send(query("SELECT 1; INSERT INTO t VALUES (2)"))
-        wait_until(lambda: statements(server) >= before + 3, "both constants")
-        assert statements(server) == before + 3
+        repeated = parse("INSERT INTO wide VALUES " + ", ".join(["($1)"] * 100))
+        large.send(run("SELECT 1"), repeated, bind(b"x" * 4000), execute(), SYNC)
+        wait_until(lambda: statements(server) >= before + 4, "the constants")
+        assert statements(server) == before + 4
         busy.cancel()
+        assert large.until().endswith("C(INSERT 0 100) ZI")
         for client in (plain, temporary):
             assert client.until() == "T D C(SELECT 1) C(INSERT 0 1) ZI"
         temporary.ask(query("FROM plain.t UNION ALL FROM t ORDER BY id"))
