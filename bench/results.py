@@ -15,7 +15,9 @@ TARGET = 1.0
 MEMORY_TARGET = 100 * MIB
 DEFAULT_ROWS = 50_000_000
 LOAD_ROWS = 5_000_000  # in one INSERT
-FORMATS = ("text", "binary")
+# How many runs each format gets at most, since each takes PostgreSQL about half a minute.
+TABLE_RUNS = {"text": 3, "binary": 1}
+SERIES_RUNS = {"text": 1}
 
 COLUMNS = "id BIGINT, ts TIMESTAMP, user_id INTEGER, url VARCHAR, amount DOUBLE PRECISION"
 # Squares, since a linear series would compress to almost nothing in Parquet.
@@ -64,10 +66,11 @@ def fetch(settings: Settings, address: str, query: str, form: str) -> Answer:
 
 
 def compare(
-    settings: Settings, addresses: dict[str, str], queries: dict[str, str], form: str, rows: int
+    settings: Settings, addresses: dict[str, str], queries: dict[str, str], form: str, runs: int
 ) -> None:
+    rows = settings.rows or DEFAULT_ROWS
     answers: dict[str, list[Answer]] = {name: [] for name in addresses}
-    for _ in range(settings.runs):
+    for _ in range(runs):
         for name, address in addresses.items():
             answers[name].append(fetch(settings, address, queries[name], form))
     expected = answers["PostgreSQL"][0]
@@ -77,22 +80,21 @@ def compare(
     ours, theirs = ([answer.seconds for answer in answers[name]] for name in addresses)
     ratio = median(theirs) / median(ours)
     outcome = verdict(f"at least {TARGET}x", ratio >= TARGET, form == "text")
-    show(f"  {form}, PostgreSQL", rate(rows, theirs))
+    show(f"  {form}, PostgreSQL", f"{rate(rows, theirs)}  over {runs} run{'s' * (runs > 1)}")
     show(f"  {form}, Weir", f"{rate(rows, ours)}  {ratio:.2f}x, {outcome}")
 
 
 def measure(
-    settings: Settings, folder: Path, postgres: str, queries: dict[str, str], rows: int
+    settings: Settings, folder: Path, postgres: str, queries: dict[str, str], runs: dict[str, int]
 ) -> None:
     """On a new server, which has no memory left over from earlier work to reuse."""
     with start(settings, folder) as server:
         with server.connect() as sql:
             sql.execute("SELECT * FROM big LIMIT 0")  # the user's engine counts as idle memory
         idle = server.memory()
-        for form in FORMATS:
-            compare(
-                settings, {"Weir": server.address(), "PostgreSQL": postgres}, queries, form, rows
-            )
+        addresses = {"Weir": server.address(), "PostgreSQL": postgres}
+        for form, most in runs.items():
+            compare(settings, addresses, queries, form, min(most, settings.runs))
         extra = server.peak_memory() - idle
     outcome = verdict(f"under {MEMORY_TARGET // MIB} MiB", extra < MEMORY_TARGET)
     show("  Weir's peak memory", f"{extra / MIB:6.0f} MiB above {idle / MIB:.0f} idle, {outcome}")
@@ -108,6 +110,6 @@ def run(settings: Settings) -> None:
             server.create_catalog()
             load("Weir", server.address(), rows)
         show("From a table", "which Weir has published")
-        measure(settings, folder, postgres, dict.fromkeys(SERIES, "SELECT * FROM big"), rows)
+        measure(settings, folder, postgres, dict.fromkeys(SERIES, "SELECT * FROM big"), TABLE_RUNS)
         show("From a generated series", "")
-        measure(settings, folder, postgres, {n: generate(n, 1, rows) for n in SERIES}, rows)
+        measure(settings, folder, postgres, {n: generate(n, 1, rows) for n in SERIES}, SERIES_RUNS)

@@ -18,8 +18,8 @@ SMALL_TABLE = (
 # Each with its answer, and how many times fewer of it are run. Only the first has a target.
 QUERIES = (
     ("SELECT 1", 1, 4),
-    ("SELECT 1 + 1", 2, 32),
-    ("SELECT name FROM small WHERE id = 500", "row 500", 256),
+    ("SELECT 1 + 1", 2, 64),
+    ("SELECT name FROM small WHERE id = 500", "row 500", 512),
 )
 
 
