@@ -296,6 +296,26 @@ static enum status copy_file(struct registration *r, const char *path, const str
     return ask(r, NULL, err);
 }
 
+/* A copy does not help with these: see lake/patch.c. */
+static enum status check_text_bounds(struct registration *r, const char *own, struct error *err) {
+    struct batch *found = NULL;
+    buffer_add_string(&r->sql, "SELECT path_in_schema FROM system.main.parquet_metadata(");
+    quote_sql_string(&r->sql, own);
+    buffer_add_string(
+        &r->sql, ") WHERE type = 'BYTE_ARRAY' AND geo_types IS NULL"
+                 " AND stats_null_count < num_values AND coalesce(system.main.regexp_matches("
+                 "coalesce(stats_min_value, stats_min) || coalesce(stats_max_value, stats_max),"
+                 " '\\x00|[{][A-Z_]+[}]'), true) LIMIT 1");
+    enum status status = ask(r, &found, err);
+    if (status == STATUS_OK && found->rows > 0)
+        status = error_set(err, STATUS_UNSUPPORTED,
+                           "column \"%s\" has values whose bounds DuckLake cannot keep, and would "
+                           "then miss rows: INSERT the file into a stream instead",
+                           text_at(r, found, 0, 0));
+    batch_release(found);
+    return status;
+}
+
 /* Being in the catalog's folder, the link or copy is synced when the transaction commits. */
 static enum status adopt(struct registration *r, const char *path, const struct study *study,
                          struct error *err) {
@@ -314,6 +334,8 @@ static enum status adopt(struct registration *r, const char *path, const struct 
     if (status == STATUS_OK &&
         (study->misleads || study->additions.size > 0 || link(path, text) != 0))
         status = copy_file(r, path, study, text, err);
+    if (status == STATUS_OK && (status = check_text_bounds(r, text, err)) != STATUS_OK)
+        error_format_prefix(err, "%s", path);
     buffer_add_string(&r->chosen, r->chosen.size > 0 ? ", " : "");
     quote_sql_string(&r->chosen, text);
     buffer_free(&own);

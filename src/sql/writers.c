@@ -41,12 +41,9 @@ static enum status await_turn(struct session *session, struct writer *writer, st
         status = error_set(err, STATUS_CONFLICT,
                            "%u statements are already waiting for their turn to write: retry",
                            service->config.max_lock_waiters);
-    while (status == STATUS_OK && must_wait(writer)) {
-        if (session->cancelled)
-            status = error_set(err, STATUS_CANCELLED, "canceling statement due to user request");
-        else
+    while (status == STATUS_OK && must_wait(writer))
+        if ((status = session_check_cancel(session, err)) == STATUS_OK)
             (void)condition_wait_until(&writer->wake, &mutex, clock_steady() + POLL);
-    }
     atomic_fetch_sub(&service->lock_waiters, 1);
     return status;
 }

@@ -188,6 +188,12 @@ def test_existing_files_are_registered_once_and_read_rightly(make_server, tmp_pa
         assert [found(c) for c in conditions] == ["a", "xy", "m", "a", "l", "k"]
         assert rows(db, "SELECT count(*), count(n), min(s), max(n) FROM t") == [(26, 25, "a", 10)]
 
+        for statistics, value in [(False, "語" * 100), (True, "a\0"), (True, "{AUTHOR}")]:
+            write("odd", statistics, s=[value], n=[1], f=[1.0])
+            with pytest.raises(errors.FeatureNotSupported, match='column "s"'):
+                add(folder / "odd.parquet")
+            (folder / "odd.parquet").unlink()
+
         pq.write_table(pa.table({"s": ["z"]}), tmp_path / "outside.parquet")
         with pytest.raises(errors.InsufficientPrivilege):
             add(tmp_path / "outside.parquet")
@@ -199,7 +205,9 @@ def test_existing_files_are_registered_once_and_read_rightly(make_server, tmp_pa
         # DuckLake's clean-up deletes a dropped table's files, whoever else has them.
         db.execute("CREATE TABLE u (s TEXT, n BIGINT, f DOUBLE)")
         server.sql("CREATE TABLE s (s TEXT); INSERT INTO s VALUES ('streamed'); FLUSH")
-        ((published,),) = server.sql("SELECT data_file FROM ducklake_list_files('admin__stream', 's')")
+        ((published,),) = server.sql(
+            "SELECT data_file FROM ducklake_list_files('admin__stream', 's')"
+        )
         add(published, ", allow_missing => true, ignore_extra_columns => true")
         add(folder / "good.parquet", table="u")
         assert (folder / "good.parquet").stat().st_nlink == 3
