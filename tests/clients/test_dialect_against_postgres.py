@@ -21,6 +21,7 @@ ANYWHERE = [
     "to_timestamp('20210103040506', 'YYYYMMDDHH24MISS')",
     "'pg_class'::regclass || '!', 1259 = 'pg_class'::regclass, ARRAY[23, 25]::regtype[]",
     "('7 8'::int2vector)[0], '7 8'::oidvector::text, CAST('int' AS regtype)::oid",
+    "json_build_object('a', json_build_array(1, 'b'))->'a'->>1",
     "current_user, session_user, user, current_role",
 ]
 

@@ -38,6 +38,7 @@ DUCKDB = [
     "SELECT count(*) FROM t a ANTI JOIN t b ON a.user = b.user AND a.id = 7",
     'SELECT id AS MixedCase, user AS "into", 1 AS into FROM t ORDER BY id',
     "FROM t SELECT user WHERE id = ANY([7]) AND id<-1+9",
+    "SELECT DISTINCT table_name FROM system.information_schema.columns WHERE column_name = 'own'",
     # Text, names and comments that look like what is rewritten.
     """SELECT 'FROM pg_catalog.pg_class' AS "a::regclass", $$x ~* current_user$$ AS "version()",
         E'\\' OPERATOR(pg_catalog.~) ' AS "public.t", 'SELECT 1 INTO t' /* FROM pg_class */ AS b,
@@ -99,10 +100,11 @@ def test_the_users_own_names_come_first(server):
         ("SELECT nothing FROM pg_class", "42703", "nothing"),
         ("SELECT pg_get_userbyid(1, 2)", "42", "pg_get_userbyid"),
         ("SELECT to_char(1.5, '9D9')", "0A000", "to_char takes only a literal template"),
+        ("FROM other.information_schema.tables", "0A000", "only the current database; USE other"),
         ("SELECT 1 INTO", "42601", "syntax error"),
         (f"SELECT {'(' * 501}version(){')' * 501}", "54", "nested more than 500 levels deep"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_errors_speak_of_what_the_user_wrote(server, query, sqlstate, message):
     with pytest.raises(psycopg.Error, match=message) as raised:

@@ -23,6 +23,7 @@ struct pg_rewrite_options {
     /* Whether a relation of the user's with this name has such a column. May be NULL. */
     bool (*has_column)(void *context, const char *relation, const char *column);
     void *context;
+    const char *database; /* the one that the catalog describes; NULL for any */
 };
 
 /* `sql` is a statement, an expression or a list of columns. *out is then `sql` itself, at no more

@@ -9,6 +9,8 @@ static const struct foreign_type {
     struct flavour flavour;
 } foreign_types[] = {
     {"oid", "UINTEGER", "oid"},
+    {"regoper", "UINTEGER", "oid"}, /* pg_operator is empty, so these have no names */
+    {"regoperator", "UINTEGER", "oid"},
     {"xid", "UINTEGER", "xid"},
     {"cid", "UINTEGER", "cid"},
     {"name", "VARCHAR", "name"},

@@ -49,13 +49,15 @@ static bool is_users(void *context, const char *name, bool macro) {
 enum status pg_translate(struct session *session, struct buffer *sql, bool *changed,
                          struct error *err) {
     struct lookup lookup = {session, .err = err};
+    const struct lake *current = session->link->current;
     const char *dialect = variables_get(&session->variables, "weir.dialect");
     struct pg_rewrite_options options = {.postgres = strcmp(dialect, "postgres") == 0,
                                          .public_is_main = session->link->public_is_main,
                                          .is_variable = variable_is_known,
                                          .is_users = is_users,
                                          .has_column = has_column,
-                                         .context = &lookup};
+                                         .context = &lookup,
+                                         .database = current ? lake_name(current) : NULL};
     struct buffer respelled = {0};
     struct bytes text;
     enum status status = buffer_check(sql, err);

@@ -45,7 +45,8 @@ static const struct pg_object *relation(struct rewriter *r, size_t first, size_t
     enum pg_schema schema = PG_CATALOG;
     bool ours = last > first ? name_is_catalog_schema(rewrite_name(r, last - 2), &schema)
                              : pg_has_relation(schema, name) && !is_hidden_by_user(r, name);
-    if (!ours || r->options.stored) {
+    struct bytes database = last - first == 4 ? rewrite_name(r, first) : (struct bytes){0};
+    if (!ours || r->options.stored || bytes_is_nocase(database, "system")) {
         rewrite_users_table(r, first, last);
         return NULL;
     }
@@ -53,6 +54,10 @@ static const struct pg_object *relation(struct rewriter *r, size_t first, size_t
     if (!found) /* or DuckDB's own relation of that name would answer */
         rewrite_fail(r, STATUS_NO_TABLE, "relation \"%.*s.%.*s\" does not exist",
                      BYTES_ARG(rewrite_name(r, last - 2)), BYTES_ARG(name));
+    if (database.size > 0 && r->options.database && !bytes_is_nocase(database, r->options.database))
+        rewrite_fail(r, STATUS_UNSUPPORTED,
+                     "%.*s describes only the current database; USE %.*s first",
+                     BYTES_ARG(rewrite_name(r, last - 2)), BYTES_ARG(database));
     r->reads_catalog = true;
     rewrite_replace(r, first, last - 1 + (last == first), "");
     rewrite_replace(r, last, last,
