@@ -109,7 +109,7 @@ static const char *parse_setting(struct parser *p, const char *name) {
         return NULL;
     struct buffer value = {0}, item = {0};
     do {
-        item.size = 0;
+        bool is_name = p->token.kind == TOKEN_QUOTED_NAME;
         if (is_zone && parser_accept(p, "INTERVAL"))
             parse_offset(p, &item);
         else
@@ -117,7 +117,7 @@ static const char *parse_setting(struct parser *p, const char *name) {
         const char *text = parser_keep(p, &item);
         buffer_add_string(&value, value.size > 0 ? ", " : "");
         /* DuckDB's users, and many a tool, write the whole list as one string. */
-        if (is_path && !strchr(text, ','))
+        if (is_path && (is_name || !strchr(text, ',')))
             search_path_write_name(&value, text);
         else
             buffer_add_string(&value, text);

@@ -26,6 +26,7 @@ static enum status take_lease(struct session *session, struct lake *lake, struct
     const struct sql_config *config = &service->config;
     /* Long enough to outlast a holder that runs out of time. */
     struct lake_wait wait = {config->correction_timeout + LAKE_LOCK_PATIENCE, &session->cancelled};
+    presence_begin_wait(session);
     enum status status =
         atomic_fetch_add(&service->lock_waiters, 1) < config->max_lock_waiters
             ? lease_take(lake, wait, config->correction_timeout, out, err)
@@ -33,6 +34,7 @@ static enum status take_lease(struct session *session, struct lake *lake, struct
                         "%u statements are already waiting to update or delete in streams: retry",
                         config->max_lock_waiters);
     atomic_fetch_sub(&service->lock_waiters, 1);
+    presence_end_wait(session);
     return status;
 }
 

@@ -55,6 +55,11 @@ uint64_t session_variables_version(const struct session *session);
 /* In which text without an offset is read, and TIMESTAMPTZ is written. */
 struct zone session_zone(const struct session *session);
 
+/* Shows a named statement in pg_prepared_statements. Unlist it, listed or not, before releasing it.
+ * The name is borrowed until then. */
+void statement_list(struct statement *statement, const char *name, bool from_sql);
+void statement_unlist(struct statement *statement);
+
 /* Of the cursor that DECLARE made; NULL if there is none. Borrowed. */
 struct schema *session_cursor_columns(struct session *session, const char *name);
 /* Whether FETCH from a BINARY cursor made it, which a simple query then sends in binary. */

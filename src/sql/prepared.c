@@ -1,4 +1,5 @@
 /* PREPARE and EXECUTE, and the statements that hold another. */
+#include "base/clock.h"
 #include "sql/cursor.h"
 
 static struct statement *find(const struct session *session, const char *name) {
@@ -108,4 +109,42 @@ enum status statement_describe_indirect(struct statement *statement, struct sche
 
 bool statement_is_query(const struct statement *statement) {
     return statement->command.kind == COMMAND_QUERY;
+}
+
+/* ---- pg_prepared_statements. ---- */
+
+void statement_list(struct statement *statement, const char *name, bool from_sql) {
+    struct session *session = statement->session;
+    struct schema *parameters =
+        statement->callers_parameters ? statement->callers_parameters : statement->parameters;
+    pthread_mutex_lock(&session->mutex);
+    statement->listing = (struct listing){
+        name, clock_now(), from_sql, schema_retain(parameters), session->listed, &session->listed};
+    if (session->listed)
+        session->listed->listing.link = &statement->listing.next;
+    session->listed = statement;
+    pthread_mutex_unlock(&session->mutex);
+}
+
+void statement_relist(struct statement *statement, struct schema *parameters) {
+    struct schema *old = statement->listing.parameters;
+    if (!old || old == parameters)
+        return;
+    pthread_mutex_lock(&statement->session->mutex);
+    statement->listing.parameters = schema_retain(parameters);
+    pthread_mutex_unlock(&statement->session->mutex);
+    schema_release(old);
+}
+
+void statement_unlist(struct statement *statement) {
+    struct listing *listing = &statement->listing;
+    if (!listing->link)
+        return;
+    pthread_mutex_lock(&statement->session->mutex);
+    *listing->link = listing->next;
+    if (listing->next)
+        listing->next->listing.link = listing->link;
+    pthread_mutex_unlock(&statement->session->mutex);
+    schema_release(listing->parameters);
+    *listing = (struct listing){0};
 }

@@ -7,6 +7,8 @@
 /* A patrol visits every session, so deadlines that fall close together share one. */
 #define PATROL_GAP (5 * MICROS_PER_MILLI)
 
+static const char LOCK_TIMEOUT[] = "canceling statement due to lock timeout";
+
 const char *session_ending_message(enum session_ending why) {
     static const char *const messages[] = {
         [SESSION_TERMINATED] = "terminating connection due to administrator command",
@@ -98,14 +100,15 @@ enum status roster_signal(struct roster *roster, const struct user *user, int64_
 enum status session_check_cancel(struct session *session, struct error *err) {
     if (!session->cancelled)
         return STATUS_OK;
-    const char *reason = session->presence.cancel_reason;
-    return error_set(err, STATUS_CANCELLED, "%s",
-                     reason ? reason : "canceling statement due to user request");
+    error_format(err, STATUS_CANCELLED, "canceling statement due to user request");
+    return session_explain(session, STATUS_CANCELLED, err);
 }
 
 enum status session_explain(struct session *session, enum status status, struct error *err) {
     const char *reason = status == STATUS_CANCELLED ? session->presence.cancel_reason : NULL;
-    return reason ? error_set(err, status, "%s", reason) : status;
+    if (!reason)
+        return status;
+    return error_set(err, reason == LOCK_TIMEOUT ? STATUS_LOCKED : status, "%s", reason);
 }
 
 /* ---- Deadlines. ---- */
@@ -136,6 +139,13 @@ static bool has_passed(int64_t *deadline, int64_t now, int64_t *next) {
     return passed;
 }
 
+static void time_out(struct session *session, const char *reason) {
+    if (session->cancelled)
+        return;
+    session->presence.cancel_reason = reason;
+    session_set_cancelled(session, true);
+}
+
 static void enforce(struct session *session, int64_t now, int64_t *next) {
     struct presence *p = &session->presence;
     pthread_mutex_lock(&session->mutex);
@@ -144,10 +154,10 @@ static void enforce(struct session *session, int64_t now, int64_t *next) {
                                                         : SESSION_IDLE_IN_TRANSACTION_TOO_LONG);
     if (has_passed(&p->hold_deadline, now, next))
         end(session, SESSION_HELD_TOO_LONG);
-    if (has_passed(&p->statement_deadline, now, next) && !p->ended) {
-        p->cancel_reason = "canceling statement due to statement timeout";
-        session_set_cancelled(session, true);
-    }
+    if (has_passed(&p->statement_deadline, now, next))
+        time_out(session, "canceling statement due to statement timeout");
+    if (has_passed(&p->lock_deadline, now, next))
+        time_out(session, LOCK_TIMEOUT);
     pthread_mutex_unlock(&session->mutex);
 }
 
@@ -234,6 +244,20 @@ void presence_end_statement(struct session *session) {
     p->in_statement = false;
     p->statement_deadline = 0;
     pthread_mutex_unlock(&session->mutex);
+}
+
+static void set_lock_deadline(struct session *session, int64_t micros) {
+    pthread_mutex_lock(&session->mutex);
+    set_deadline(session, &session->presence.lock_deadline, micros);
+    pthread_mutex_unlock(&session->mutex);
+}
+
+void presence_begin_wait(struct session *session) {
+    set_lock_deadline(session, session->variables.digest.lock_timeout);
+}
+
+void presence_end_wait(struct session *session) {
+    set_lock_deadline(session, 0);
 }
 
 void presence_hold(struct session *session) {

@@ -32,7 +32,7 @@ struct presence {
     int64_t started, transaction_started, query_started, changed;
     char query[PRESENCE_MAX_QUERY_SIZE + 1];
 
-    int64_t statement_deadline, idle_deadline, hold_deadline;
+    int64_t statement_deadline, lock_deadline, idle_deadline, hold_deadline;
     _Atomic(const char *) cancel_reason; /* NULL if a user asked */
 };
 
@@ -48,6 +48,9 @@ void presence_begin_statement(struct session *session, struct bytes sql);
 /* The same, unless some statement is under way, of which this may be a part. */
 void presence_continue_statement(struct session *session, struct bytes sql);
 void presence_end_statement(struct session *session);
+/* Around a wait for a lock, which must give up once the session is cancelled. */
+void presence_begin_wait(struct session *session);
+void presence_end_wait(struct session *session);
 /* The transaction keeps something from others, from now until it lets go. */
 void presence_hold(struct session *session);
 void presence_let_go(struct session *session);

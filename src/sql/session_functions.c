@@ -4,6 +4,7 @@
 
 #include "engine/scalar.h"
 #include "sql/cursor.h"
+#include "sql/pg/types.h"
 
 /* A column's default is evaluated apart from any session. */
 static enum status session_of(void *context, struct session **out, struct error *err) {
@@ -301,6 +302,37 @@ static size_t add_cursors(struct builder *columns, struct session *session) {
     return count;
 }
 
+/* ---- Prepared statements. ---- */
+
+static const struct field oid_element = {"element", {TYPE_UINT32}};
+
+static const struct field prepared_columns[] = {
+    {"name", {TYPE_VARCHAR}},
+    {"statement", {TYPE_VARCHAR}},
+    {"prepare_time", {TYPE_TIMESTAMPTZ}},
+    {"parameter_types", {.id = TYPE_LIST, .child_count = 1, .children = &oid_element}},
+    {"from_sql", {TYPE_BOOLEAN}},
+};
+
+static size_t add_prepared(struct builder *columns, struct session *session) {
+    size_t count = 0;
+    pthread_mutex_lock(&session->mutex);
+    for (const struct statement *s = session->listed; s; s = s->listing.next, count++) {
+        const struct schema *parameters = s->listing.parameters;
+        struct builder *column = columns;
+        add_text(column++, s->listing.name);
+        builder_add_string(column++, s->command.text);
+        add_time(column++, s->listing.prepared);
+        for (size_t i = 0; i < parameters->count; i++)
+            builder_add_fixed(column->children,
+                              &(uint32_t){pg_type_oid(pg_type_of(&parameters->fields[i].type))});
+        builder_close_value(column++);
+        add_flag(column, s->listing.from_sql);
+    }
+    pthread_mutex_unlock(&session->mutex);
+    return count;
+}
+
 /* ---- Registration. ---- */
 
 static enum status list(void *context, size_t (*add)(struct builder *, struct session *),
@@ -331,7 +363,13 @@ static enum status list_cursors(void *context, struct schema *schema, struct bat
     return list(context, add_cursors, schema, out, err);
 }
 
+static enum status list_prepared(void *context, struct schema *schema, struct batch **out,
+                                 struct error *err) {
+    return list(context, add_prepared, schema, out, err);
+}
+
 static const struct engine_function tables[] = {
+    {"__weir_prepared", prepared_columns, COUNT_OF(prepared_columns), list_prepared},
     {"__weir_settings", setting_columns, COUNT_OF(setting_columns), list_settings},
     {"__weir_sessions", session_columns, COUNT_OF(session_columns), list_sessions},
     {"__weir_cursors", cursor_columns, COUNT_OF(cursor_columns), list_cursors},

@@ -53,6 +53,7 @@ struct session {
     struct transaction transaction;
     struct chain chain;
     struct completion settled; /* the front end's, during a commit */
+    struct statement *listed;
     struct cursor *cursors;
     size_t cursor_count;
     uint64_t cursors_declared;
@@ -66,6 +67,15 @@ struct session {
     struct link *link;     /* NULL until DuckDB is needed */
     atomic_bool cancelled;
     struct presence presence;
+};
+
+/* A named statement's row in pg_prepared_statements. It changes under the session's mutex. */
+struct listing {
+    const char *name;
+    int64_t prepared;
+    bool from_sql;
+    struct schema *parameters;
+    struct statement *next, **link; /* `link` leads here, and is NULL unless it is listed */
 };
 
 struct statement {
@@ -85,6 +95,7 @@ struct statement {
     bool names_catalog;           /* PostgreSQL's: see pg/layer.h */
 
     struct statement *inner; /* DECLARE's query */
+    struct listing listing;
 
     bool inferred;
     struct schema *parameters; /* `declared`, and then what could be inferred */
@@ -179,6 +190,8 @@ MUST_CHECK enum status show_describe(struct statement *statement, struct error *
 /* prepared.c */
 MUST_CHECK enum status run_prepare(struct call *call, struct error *err);
 MUST_CHECK enum status run_execute(struct call *call, struct error *err);
+/* Once more is known of its parameters. */
+void statement_relist(struct statement *statement, struct schema *parameters);
 /* statement_describe for DECLARE, FETCH and EXECUTE, which answer as another statement does. */
 MUST_CHECK enum status statement_describe_indirect(struct statement *statement,
                                                    struct schema **parameters,

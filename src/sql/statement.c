@@ -236,6 +236,7 @@ enum status statement_describe(struct statement *statement, struct schema **para
         return status;
     *parameters =
         statement->callers_parameters ? statement->callers_parameters : statement->parameters;
+    statement_relist(statement, *parameters);
     if (columns)
         *columns = statement->columns;
     return STATUS_OK;

@@ -55,11 +55,13 @@ enum status writer_enter(struct session *session, const struct lake *lake, struc
         return error_no_memory(err);
     *writer = (struct writer){lake, INT64_MAX};
     condition_init(&writer->wake);
+    presence_begin_wait(session);
     pthread_mutex_lock(&mutex);
     *link_to(NULL) = writer;
     enum status status = must_wait(writer) ? await_turn(session, writer, err) : STATUS_OK;
     writer->deadline = clock_steady() + session->service->config.correction_timeout;
     pthread_mutex_unlock(&mutex);
+    presence_end_wait(session);
     if (status == STATUS_OK)
         *out = writer;
     else

@@ -220,7 +220,7 @@ def test_prepared_statements(pair):
         EXECUTE one
         EXECUTE one (1, 2)
         EXECUTE three
-        SELECT name, from_sql FROM pg_prepared_statements ORDER BY name
+        SELECT name, from_sql, parameter_types::oid[] FROM pg_prepared_statements ORDER BY name
         DEALLOCATE one; EXECUTE one (1)
         DEALLOCATE one
         DEALLOCATE ALL; EXECUTE two (6, NULL, NULL)

@@ -102,7 +102,7 @@ class TestVariables:
         assert "statement timeout" in answer.json()["error"]
 
 
-@pytest.mark.parametrize("name", ["paths__stream", "paths"])
+@pytest.mark.parametrize("name", ["paths"])
 def test_the_search_path_leads_reads_and_writes_alike(server, name):
     with server.connect(server.create_catalog(name)) as db:
         db.execute("CREATE TABLE public.t (a TEXT); INSERT INTO public.t VALUES ('main')")

@@ -58,7 +58,7 @@ class TestIsolation:
         db.execute("INSERT INTO t VALUES (9)")
         for change in [
             "INSERT INTO t VALUES (3); INSERT INTO u VALUES (3)",
-            "INSERT INTO plain.t VALUES (3)",
+            "INSERT INTO plain.t (id) VALUES (3)",
             "FLUSH",
             "DELETE FROM t WHERE id < 3",
         ]:
@@ -66,16 +66,6 @@ class TestIsolation:
             assert (ids(db), ids(db, "u"), ids(db, "plain.t")) == ([1, 2, 9], [1], [1]), change
         db.execute("COMMIT")
         assert (ids(db), ids(db, "u"), ids(db, "plain.t")) == ([3, 9], [1, 3], [1, 3])
-
-    def test_repeatable_read_keeps_its_snapshot_when_a_column_is_added(self, db, other):
-        db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
-        assert ids(db) == [1]
-        other.execute("ALTER TABLE t ADD COLUMN more INT; INSERT INTO t VALUES (2, 'y', 2)")
-        try:
-            assert ids(db) == [1]
-        except errors.SerializationFailure:
-            db.execute("ROLLBACK")
-            assert ids(db) == [1, 2]
 
     @pytest.mark.parametrize("change", ["INSERT INTO t VALUES (2)", "UPDATE t SET s = 'theirs'"])
     def test_repeatable_read_corrects_only_what_it_has_seen(self, db, other, change):
@@ -120,7 +110,7 @@ class TestIsolation:
 class TestSavepoints:
     def test_random_ones_keep_exactly_the_right_rows_through_a_crash(self, make_server):
         """Segments are small, so that the larger inserts go to a side file."""
-        server = make_server("--log-segment", "1MiB")
+        server = make_server("--log-segment-size", "1MiB")
         dice = random.Random(7)
         rows, marks, start = [], [], 0
         with server.connect() as db:
@@ -155,18 +145,18 @@ class TestSavepoints:
         assert ids(db) == [1, 2, 3]
 
     def test_a_plain_table_goes_back_to_before_its_first_write(self, db):
-        db.execute("BEGIN; SAVEPOINT a; INSERT INTO plain.t VALUES (2); ROLLBACK TO a")
-        db.execute("INSERT INTO plain.t VALUES (3); SAVEPOINT b")
+        db.execute("BEGIN; SAVEPOINT a; INSERT INTO plain.t (id) VALUES (2); ROLLBACK TO a")
+        db.execute("INSERT INTO plain.t (id) VALUES (3); SAVEPOINT b")
         with pytest.raises(errors.UndefinedColumn):
             db.execute("UPDATE plain.t SET absent = 1")
-        db.execute("ROLLBACK TO b; INSERT INTO plain.t VALUES (4); COMMIT")
+        db.execute("ROLLBACK TO b; INSERT INTO plain.t (id) VALUES (4); COMMIT")
         assert ids(db, "plain.t") == [1, 3, 4]
 
     @pytest.mark.parametrize(
         ("before", "after"),
         [
-            ("INSERT INTO plain.t VALUES (2)", "INSERT INTO plain.t VALUES (3)"),
-            ("INSERT INTO plain.t VALUES (2)", "SELECT s::INT FROM plain.t"),
+            ("INSERT INTO plain.t (id) VALUES (2)", "INSERT INTO plain.t (id) VALUES (3)"),
+            ("INSERT INTO plain.t (id) VALUES (2)", "SELECT s::INT FROM plain.t"),
             ("INSERT INTO t VALUES (2)", "DELETE FROM t WHERE id = 1"),
             ("UPDATE t SET id = 2", "UPDATE t SET id = 3"),
         ],

@@ -187,6 +187,14 @@ void session_close_cursor(struct session *session, const char *name) {
     (void)session, (void)name;
 }
 
+void statement_list(struct statement *statement, const char *name, bool from_sql) {
+    (void)statement, (void)name, (void)from_sql;
+}
+
+void statement_unlist(struct statement *statement) {
+    (void)statement;
+}
+
 bool result_is_binary(const struct result *result) {
     (void)result;
     return false;

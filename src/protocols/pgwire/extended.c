@@ -22,6 +22,8 @@ struct prepared {
 
 static void destroy_prepared(struct registry_entry *entry) {
     struct prepared *prepared = CONTAINER_OF(entry, struct prepared, entry);
+    if (prepared->statement)
+        statement_unlist(prepared->statement);
     statement_release(prepared->statement);
     free(prepared);
 }
@@ -88,7 +90,10 @@ enum status extended_add_statement(void *backend, const char *name, struct state
         return error_no_memory(err);
     prepared->entry = (struct registry_entry){.size = size, .destroy = destroy_prepared};
     prepared->statement = statement_retain(statement);
-    return registry_add(&((struct backend *)backend)->statements, name, &prepared->entry, err);
+    if (registry_add(&((struct backend *)backend)->statements, name, &prepared->entry, err))
+        return error_status(err);
+    statement_list(statement, prepared->entry.name, true);
+    return STATUS_OK;
 }
 
 /* ---- Parse. ---- */
@@ -140,6 +145,8 @@ enum status extended_parse(struct backend *b, struct reader *r, struct error *er
     }
     if (registry_add(&b->statements, name, &prepared->entry, err))
         return error_status(err);
+    if (*name)
+        statement_list(prepared->statement, prepared->entry.name, false);
     message_empty(&b->out, SERVER_PARSE_COMPLETE);
     return STATUS_OK;
 }

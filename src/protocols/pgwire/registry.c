@@ -42,8 +42,9 @@ static void remove_at(struct registry *registry, struct registry_entry **link) {
     *link = entry->next;
     registry->count--;
     registry->size -= entry->size;
-    free(entry->name);
+    char *name = entry->name; /* which lasts as long as the entry */
     entry->destroy(entry);
+    free(name);
 }
 
 bool registry_remove(struct registry *registry, const char *name) {

@@ -55,11 +55,6 @@ VIEW pg_policies 12018 (
     qual text, with_check text
 );
 
-VIEW pg_prepared_statements 12095 (
-    name text, statement text, prepare_time timestamptz, parameter_types regtype[], from_sql bool,
-    generic_plans int8, custom_plans int8
-);
-
 VIEW pg_prepared_xacts 12090 (
     transaction xid, gid text, prepared timestamptz, owner name, database name
 );

@@ -42,6 +42,12 @@ VIEW pg_cursors 12077 (
     creation_time timestamptz = creation_time
 ) FROM __weir_cursors();
 
+VIEW pg_prepared_statements 12095 (
+    name text = name, statement text = statement, prepare_time timestamptz = prepare_time,
+    parameter_types regtype[] = parameter_types, from_sql bool = from_sql, generic_plans int8,
+    custom_plans int8
+) FROM __weir_prepared();
+
 VIEW pg_timezone_names 12126 (
     name text = name, abbrev text = abbrev, utc_offset interval = utc_offset, is_dst bool = is_dst
 ) FROM system.main.pg_timezone_names();
