@@ -5,7 +5,6 @@
 #include "base/quote.h"
 #include "columnar/builder.h"
 #include "columnar/localise.h"
-#include "columnar/localize.h"
 #include "sql/cell.h"
 #include "sql/change_plan.h"
 #include "sql/host.h"
@@ -131,13 +130,9 @@ static enum status pick_rows(const struct array *choices, size_t number, struct 
 
 static enum status keep(struct run *run, size_t number, struct batch *given, struct error *err) {
     struct found *found = &run->found[number];
-    const struct engine_input *kept = &found->rows.input;
-    struct batch *local = NULL, *rows = NULL;
-    enum status status = localize_batch(given, kept->columns, session_zone(run->call->session),
-                                        kept->rows, &local, err);
-    if (status == STATUS_OK)
-        status = conform_batch(local, kept->columns, kept->rows, NULL, &rows, err);
-    batch_release(local);
+    struct batch *rows = NULL;
+    enum status status =
+        conform_batch(given, found->rows.input.columns, found->rows.input.rows, NULL, &rows, err);
     for (size_t i = 0; status == STATUS_OK && i < rows->rows; i++) {
         int64_t offset = ((const int64_t *)rows->columns[0].values)[i];
         found->lowest = MIN(found->lowest, offset);

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "columnar/localise.h"
-#include "columnar/localize.h"
 #include "sql/host.h"
 #include "sql/returning.h"
 
@@ -100,8 +99,8 @@ static enum status name_by_position(const struct schema *source, const struct sc
     return status;
 }
 
-static enum status stage_rows(struct call *call, const struct destination *to, struct batch *batch,
-                              struct error *err) {
+enum status insert_rows(struct call *call, const struct destination *to, struct batch *batch,
+                        struct error *err) {
     struct session *session = call->session;
     uint64_t rows_before = call->result->rows;
     if (!to->returned)
@@ -116,17 +115,6 @@ static enum status stage_rows(struct call *call, const struct destination *to, s
     if (status == STATUS_OK)
         status = held_add(to->returned, whole, err);
     batch_release(whole);
-    return status;
-}
-
-enum status insert_rows(struct call *call, const struct destination *to, struct batch *batch,
-                        struct error *err) {
-    struct batch *local = NULL;
-    enum status status = localize_batch(batch, to->table->columns, session_zone(call->session),
-                                        call->result->rows, &local, err);
-    if (status == STATUS_OK)
-        status = stage_rows(call, to, local, err);
-    batch_release(local);
     return status;
 }
 
