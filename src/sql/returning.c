@@ -66,14 +66,19 @@ static void write_query(struct part *part, const struct returning *returning, bo
     quote_sql_name(&part->sql, returning->alias ? returning->alias : returning->table->name);
 }
 
+enum status returning_describe_part(struct part *part, struct error *err) {
+    struct schema *columns = NULL;
+    enum status status = part_describe(part, &columns, err);
+    if (status == STATUS_OK && columns && !part->whole->columns)
+        part->whole->columns = schema_retain(columns);
+    return status;
+}
+
 enum status returning_describe(struct statement *statement, const struct returning *returning,
                                struct error *err) {
     struct part part = {statement};
-    struct schema *columns = NULL;
     write_query(&part, returning, false);
-    enum status status = part_describe(&part, &columns, err);
-    if (status == STATUS_OK && columns && !statement->columns)
-        statement->columns = schema_retain(columns);
+    enum status status = returning_describe_part(&part, err);
     part_free(&part);
     return status;
 }
@@ -98,6 +103,11 @@ static enum status take_rows(struct result *result, struct result *source, struc
     return status;
 }
 
+enum status returning_answer_part(struct call *call, struct part *part, struct error *err) {
+    enum status status = part_run(part, call->parameters, call->statement->columns, err);
+    return status == STATUS_OK ? take_rows(call->result, part->result, err) : status;
+}
+
 enum status returning_answer(struct call *call, const struct returning *returning,
                              struct held *rows, struct error *err) {
     enum status status = session_claim_engine(call->session, err);
@@ -107,9 +117,7 @@ enum status returning_answer(struct call *call, const struct returning *returnin
     struct part part = {call->statement};
     write_query(&part, returning, true);
     engine_set_input(link->connection, &rows->input);
-    status = part_run(&part, call->parameters, call->statement->columns, err);
-    if (status == STATUS_OK)
-        status = take_rows(call->result, part.result, err);
+    status = returning_answer_part(call, &part, err);
     part_free(&part);
     engine_set_input(link->connection, NULL);
     link_release(link);

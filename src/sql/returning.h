@@ -24,3 +24,7 @@ MUST_CHECK enum status returning_describe(struct statement *statement,
 /* Reads `rows`, which have at least the table's columns, and gives call->result its rows. */
 MUST_CHECK enum status returning_answer(struct call *call, const struct returning *returning,
                                         struct held *rows, struct error *err);
+/* The same two for a query that the caller has written. */
+MUST_CHECK enum status returning_describe_part(struct part *part, struct error *err);
+MUST_CHECK enum status returning_answer_part(struct call *call, struct part *part,
+                                             struct error *err);

@@ -6,6 +6,7 @@
 #include "sql/constants.h"
 #include "sql/databases.h"
 #include "sql/inference.h"
+#include "sql/insert_plain.h"
 #include "sql/light.h"
 #include "sql/numerics.h"
 #include "sql/pg/rewrite.h"
@@ -159,7 +160,9 @@ static enum status infer_for_write(struct statement *statement, struct error *er
         return STATUS_OK;
     struct route route;
     enum status status = session_route(statement->session, command, &route, err);
-    if (status == STATUS_OK && !route_is_stream(&route))
+    if (status == STATUS_OK && insert_plain_returns(command, &route))
+        status = insert_plain_describe(statement, &route, err);
+    else if (status == STATUS_OK && !route_is_stream(&route))
         status = infer_from_engine(statement, command->text, err);
     else if (status == STATUS_OK && command->kind == COMMAND_INSERT)
         status = infer_for_stream(statement, &route, err);

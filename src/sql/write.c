@@ -2,6 +2,7 @@
 #include "sql/change_plan.h"
 #include "sql/ddl.h"
 #include "sql/indexes.h"
+#include "sql/insert_plain.h"
 #include "sql/maintenance.h"
 
 enum status run_query(struct call *call, struct error *err) {
@@ -32,7 +33,9 @@ static enum status write_in_engine(struct call *call, struct error *err) {
     struct session *session = call->session;
     enum status status =
         call->route.lake ? transaction_join_engine(session, call->route.lake, err) : STATUS_OK;
-    if (status == STATUS_OK)
+    if (status == STATUS_OK && insert_plain_returns(call->command, &call->route))
+        status = insert_plain_execute(call, err);
+    else if (status == STATUS_OK)
         status = call->command->kind == COMMAND_COPY_IN ? copy_in_execute(call, err)
                                                         : run_query(call, err);
     if (status == STATUS_OK && call->route.lake && call->command->defines)

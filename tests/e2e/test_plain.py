@@ -97,6 +97,28 @@ def test_copy_is_part_of_its_transaction_and_exact(db):
         rows(db)
 
 
+def test_insert_returns_the_rows_as_stored(db):
+    db.execute('CREATE TABLE t (n INT NOT NULL, "i""d" UUID DEFAULT uuid(), s TEXT DEFAULT \'x\')')
+    with db.transaction():
+        cursor = db.execute("INSERT INTO t (n) VALUES (%s), (2) RETURNING *", [1])
+        assert cursor.statusmessage == "INSERT 0 2"
+        returned = cursor.fetchall()
+        many = (
+            "WITH r AS (FROM range(%s) r(n)) INSERT INTO main.t BY NAME FROM r RETURNING main.t.*"
+        )
+        returned += rows(db, many, [3000])
+    assert len(returned) == 3002 and set(returned) == set(rows(db))
+    for failing in ("DEFAULT VALUES RETURNING n", "(n) VALUES (1) RETURNING error('late')"):
+        with pytest.raises(errors.Error, match=r"NOT NULL|late"):
+            db.execute(f"INSERT INTO t {failing}")
+    assert rows(
+        db, "SELECT count(*), (SELECT count(*) FROM duckdb_tables() WHERE temporary) FROM t"
+    ) == [(3002, 0)]
+    db.pgconn.prepare(b"", b"INSERT INTO t AS x (n) VALUES ($1) RETURNING x.s")
+    described = db.pgconn.describe_prepared(b"")
+    assert (described.param_type(0), described.fname(0)) == (23, b"s")
+
+
 def test_rows_move_between_streams_and_plain_tables(db, catalog):
     db.execute(f"CREATE TABLE {catalog}.s (id INT); INSERT INTO {catalog}.s VALUES (1), (2)")
     db.execute(f"CREATE TABLE t AS FROM {catalog}.s")
