@@ -120,7 +120,8 @@ static enum status copy_fields(struct copying *c, const struct field **fields, s
         return error_no_memory(err);
     *fields = memcpy(copies, *fields, count * sizeof *copies);
     for (struct field *f = copies; f < copies + count; f++) {
-        if (!copy_string(c->arena, &f->name) || !copy_string(c->arena, &f->default_sql))
+        if (!copy_string(c->arena, &f->name) || !copy_string(c->arena, &f->default_sql) ||
+            !copy_string(c->arena, &f->initial))
             return error_no_memory(err);
         enum status status = copy_fields(c, &f->type.children, f->type.child_count, depth + 1, err);
         if (status != STATUS_OK)
@@ -159,6 +160,13 @@ void schema_release(struct schema *schema) {
 const struct field *fields_find(const struct field *fields, size_t count, struct bytes name) {
     for (size_t i = 0; i < count; i++)
         if (bytes_is_nocase(name, fields[i].name))
+            return &fields[i];
+    return NULL;
+}
+
+const struct field *fields_find_id(const struct field *fields, size_t count, uint32_t id) {
+    for (size_t i = 0; id != 0 && i < count; i++)
+        if (fields[i].id == id)
             return &fields[i];
     return NULL;
 }

@@ -75,6 +75,7 @@ struct field {
     bool not_null;
     uint32_t id;             /* in a table, DuckLake's column id, never reused; else 0 */
     const char *default_sql; /* in a table, the DEFAULT expression; else NULL */
+    const char *initial;     /* in a table, as text, its value in rows from before it; else NULL */
 };
 
 enum layout {
@@ -126,3 +127,5 @@ void schema_release(struct schema *schema);
 
 /* The first field of that name, ignoring ASCII case; else NULL. */
 const struct field *fields_find(const struct field *fields, size_t count, struct bytes name);
+/* The field with that id; else NULL, as always for 0. */
+const struct field *fields_find_id(const struct field *fields, size_t count, uint32_t id);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/metrics.h"
+#include "lake/fence.h"
 #include "lake/internal.h"
 #include "lake/receipts.h"
 
@@ -15,12 +16,14 @@ METRIC(repeats, METRIC_COUNTER, "weir_idempotency_repeats_total",
 struct append {
     struct lake *lake;
     struct log_write *write;
+    struct footprint *footprints;
     uint64_t rows;
     bool keyed, repeat;
     struct receipt receipt; /* for a repeat, the first request's */
 
     /* From append_commit on. */
     struct append_digest digest;
+    unsigned ticket; /* from the fence */
     struct receipt_claim *claim;
     struct receipt_waiter waiter;
     struct task discard;
@@ -115,6 +118,8 @@ enum status append_add(struct append *append, struct lake_table *table, struct b
     if (status == STATUS_OK)
         status = check_encodable(conformed, rows_before, err);
     if (status == STATUS_OK)
+        status = footprint_add(&append->footprints, table, conformed, err);
+    if (status == STATUS_OK)
         status = start_write(append, err);
     if (status == STATUS_OK)
         status = log_write_add(append->write, table->id, conformed, err);
@@ -139,6 +144,7 @@ void append_abort(struct append *append) {
     if (!append)
         return;
     log_write_abort(append->write);
+    footprints_free(append->footprints);
     lake_release(append->lake);
     free(append);
 }
@@ -148,6 +154,7 @@ static void finish_part(struct append *append) {
     if (atomic_fetch_sub(&append->unfinished, 1) > 1)
         return;
     bool failed = append->outcome.status != STATUS_OK;
+    footprints_free(append->footprints);
     lake_release_without_blocking(append->lake);
     if (!failed && append->rows_out)
         *append->rows_out = append->rows;
@@ -161,8 +168,7 @@ static void discard(struct task *task) {
     finish_part(append);
 }
 
-static void committed(void *context, const struct error *err) {
-    struct append *append = context;
+static void conclude(struct append *append, const struct error *err) {
     if (append->claim)
         receipts_settle(lake_receipts(append->lake), append->claim, err);
     if (err)
@@ -170,6 +176,12 @@ static void committed(void *context, const struct error *err) {
     else
         metric_add(&appended, (int64_t)append->rows);
     finish_part(append);
+}
+
+static void committed(void *context, const struct error *err) {
+    struct append *append = context;
+    fence_leave(append->lake, append->ticket);
+    conclude(append, err);
 }
 
 static void answer_as(struct append *append, const struct receipt *first) {
@@ -194,8 +206,13 @@ static void first_settled(struct receipt_waiter *waiter, const struct receipt *f
 
 static void commit_write(struct append *append, struct bytes note) {
     struct log_write *write = append->write;
-    append->write = NULL;
+    struct error err;
     append->unfinished++;
+    if (fence_admit(append->lake, append->footprints, &append->ticket, &err) != STATUS_OK) {
+        conclude(append, &err);
+        return;
+    }
+    append->write = NULL;
     log_write_commit(write, note, (struct completion){committed, append});
 }
 

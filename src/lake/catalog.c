@@ -126,7 +126,8 @@ enum status catalog_begin(struct catalog *c, struct error *err) {
     return status;
 }
 
-static void pause_for(int64_t micros) {
+void catalog_back_off(unsigned conflicts) {
+    int64_t micros = backoff_delay(conflicts, 5 * MICROS_PER_MILLI, 200 * MICROS_PER_MILLI);
     struct timespec time = {micros / MICROS_PER_SECOND, micros % MICROS_PER_SECOND * 1000};
     nanosleep(&time, NULL);
 }
@@ -144,9 +145,11 @@ static enum status make_change(struct catalog *c, struct change *change, struct 
             status = metadata_commit(&c->metadata, err);
         else
             metadata_rollback(&c->metadata);
-        if (status == STATUS_CONFLICT && clock_steady() < deadline)
-            pause_for(backoff_delay(++conflicts, 5 * MICROS_PER_MILLI, 200 * MICROS_PER_MILLI));
-        else if (!committing || (status != STATUS_OK && commits > 0))
+        /* Once a commit may have been made, even the impatient stay to find out. */
+        bool giving_up = status == STATUS_CONFLICT && change->impatient && commits == 0;
+        if (status == STATUS_CONFLICT && !giving_up && clock_steady() < deadline)
+            catalog_back_off(++conflicts);
+        else if (giving_up || !committing || (status != STATUS_OK && commits > 0))
             return status;
         else
             commits++;

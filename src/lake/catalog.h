@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "lake/contents.h"
+#include "lake/change.h"
 #include "lake/definition.h"
 #include "lake/receipts.h"
 
@@ -66,8 +66,12 @@ MUST_CHECK enum status catalog_load_receipts(struct catalog *catalog, struct rec
 MUST_CHECK enum status catalog_create_table(struct catalog *catalog, const char *schema_name,
                                             const char *name, const struct schema *columns,
                                             struct error *err);
-/* Succeeds if it is gone already. */
-MUST_CHECK enum status catalog_drop_table(struct catalog *catalog, uint64_t id, struct error *err);
+/* Any edit but that one. What is to be dropped may be gone already. STATUS_CONFLICT, at once, if
+ * another writer is in the way: then nothing was done. */
+MUST_CHECK enum status catalog_edit(struct catalog *catalog, const struct lake_edit *edit,
+                                    struct error *err);
+/* Sleeps after so many of those in a row. */
+void catalog_back_off(unsigned conflicts);
 
 /* Holds a stream's rows from `from_offset` up to `end`. */
 struct catalog_file {

@@ -1,6 +1,10 @@
+/* Commits DDL: through DuckLake where that is reliable, and else as a revision. */
 #include <inttypes.h>
 
+#include "base/quote.h"
+#include "base/random.h"
 #include "lake/catalog_state.h"
+#include "lake/revision.h"
 
 struct table_change {
     struct change change;
@@ -42,24 +46,120 @@ enum status catalog_create_table(struct catalog *c, const char *schema_name, con
     return catalog_change(c, &change.change, err);
 }
 
-static enum status drop_table(struct catalog *c, struct change *base, bool *done,
-                              struct error *err) {
-    struct table_change *change = CONTAINER_OF(base, struct table_change, change);
-    struct metadata *m = &c->metadata;
-    const struct catalog_stream *stream = catalog_listing_find(&c->listing, change->id);
-    *done = !stream;
-    if (*done)
+/* ---- Edits. ---- */
+
+struct edit_change {
+    struct change change;
+    const struct lake_edit *edit;
+    char token[UUID_TEXT_SIZE]; /* marks its snapshot; empty until the first attempt */
+};
+
+static enum status drop_view(struct catalog *c, uint64_t id, size_t *made, struct error *err) {
+    const struct lake_view *view = lake_contents_view_by_id(c->listing.contents, id);
+    if (!view)
         return STATUS_OK;
-    buffer_add_string(&m->sql, "DROP TABLE ");
-    definition_write_name(m, stream->table->schema_name, stream->table->name);
-    enum status status = metadata_run(m, err);
-    if (status == STATUS_OK)
-        status = metadata_runf(m, err,
-                               "DELETE FROM %s." LAKE_PROGRESS_TABLE " WHERE table_id = %" PRIu64,
-                               m->lake, change->id);
-    return status;
+    ++*made;
+    buffer_add_string(&c->metadata.sql, "DROP VIEW ");
+    definition_write_name(&c->metadata, view->schema_name, view->name);
+    return metadata_run(&c->metadata, err);
 }
 
-enum status catalog_drop_table(struct catalog *c, uint64_t id, struct error *err) {
-    return catalog_change(c, &(struct table_change){{drop_table}, .id = id}.change, err);
+static enum status drop_table(struct catalog *c, uint64_t id, size_t *made, struct error *err) {
+    struct metadata *m = &c->metadata;
+    const struct catalog_stream *stream = catalog_listing_find(&c->listing, id);
+    if (!stream)
+        return STATUS_OK;
+    ++*made;
+    buffer_add_string(&m->sql, "DROP TABLE ");
+    definition_write_name(m, stream->table->schema_name, stream->table->name);
+    if (metadata_run(m, err))
+        return error_status(err);
+    return metadata_runf(m, err, "DELETE FROM %s." LAKE_PROGRESS_TABLE " WHERE table_id = %" PRIu64,
+                         m->lake, id);
+}
+
+static enum status change_schema(struct metadata *m, const char *verb, const char *name,
+                                 bool cascade, struct error *err) {
+    buffer_printf(&m->sql, "%s SCHEMA %s.", verb, m->lake);
+    quote_sql_name(&m->sql, name);
+    buffer_add_string(&m->sql, cascade ? " CASCADE" : "");
+    return metadata_run(m, err);
+}
+
+/* *made counts the statements. */
+static enum status edit_through_ducklake(struct catalog *c, const struct lake_edit *edit,
+                                         size_t *made, struct error *err) {
+    struct metadata *m = &c->metadata;
+    for (size_t i = 0; i < edit->dropped_count; i++)
+        if (drop_view(c, edit->dropped[i], made, err) || drop_table(c, edit->dropped[i], made, err))
+            return error_status(err);
+    for (size_t i = 0; i < edit->dropped_count; i++) {
+        const struct lake_schema *schema =
+            lake_contents_schema_by_id(c->listing.contents, edit->dropped[i]);
+        *made += schema != NULL;
+        if (schema && change_schema(m, "DROP", schema->name, edit->cascade, err))
+            return error_status(err);
+    }
+    if (edit->kind == EDIT_DROP)
+        return STATUS_OK;
+    ++*made;
+    if (edit->kind == EDIT_CREATE_SCHEMA)
+        return change_schema(m, "CREATE", edit->name, false, err);
+    buffer_add_string(&m->sql, "ALTER TABLE ");
+    definition_write_name(m, edit->table->schema_name, edit->table->name);
+    buffer_add_string(&m->sql, " RENAME TO ");
+    quote_sql_name(&m->sql, edit->name);
+    return metadata_run(m, err);
+}
+
+/* Whether what the edit was planned on is what the lake has. */
+static enum status check_premises(const struct catalog *c, const struct lake_edit *edit,
+                                  struct error *err) {
+    const struct catalog_stream *stream =
+        edit->table ? catalog_listing_find(&c->listing, edit->table->id) : NULL;
+    if (edit->table && !(stream && definition_equal(stream->table, edit->table)))
+        return error_set(
+            err, STATUS_UNAVAILABLE,
+            "the table was changed outside Weir: undo that, or restart Weir to adopt it");
+    if (edit->view && edit->view->id &&
+        !lake_contents_view_by_id(c->listing.contents, edit->view->id))
+        return error_set(err, STATUS_NO_TABLE, "the view was dropped outside Weir");
+    return STATUS_OK;
+}
+
+static enum status apply_edit(struct catalog *c, struct change *base, bool *done,
+                              struct error *err) {
+    struct edit_change *change = CONTAINER_OF(base, struct edit_change, change);
+    const struct lake_edit *edit = change->edit;
+    struct metadata *m = &c->metadata;
+    int64_t found = 0;
+    if (!*change->token) {
+        random_uuid(change->token);
+    } else {
+        buffer_printf(&m->sql,
+                      "SELECT count(*) FROM %s.ducklake_snapshot_changes"
+                      " WHERE commit_extra_info = '%s' AND snapshot_id <= %" PRId64,
+                      m->tables, change->token, c->snapshot);
+        if (metadata_query_number(m, &found, err))
+            return error_status(err);
+    }
+    *done = found > 0;
+    if (*done)
+        return STATUS_OK;
+    if (check_premises(c, edit, err))
+        return error_status(err);
+    if (edit->kind >= EDIT_COLUMNS)
+        return revision_write(m, c->snapshot + 1, change->token, c->listing.contents, edit, err);
+    size_t made = 0;
+    if (edit_through_ducklake(c, edit, &made, err))
+        return error_status(err);
+    *done = made == 0;
+    return metadata_runf(m, err,
+                         "CALL ducklake_set_commit_message('%s', NULL, NULL, extra_info => '%s')",
+                         m->lake, change->token);
+}
+
+enum status catalog_edit(struct catalog *c, const struct lake_edit *edit, struct error *err) {
+    return catalog_change(c, &(struct edit_change){{apply_edit, .impatient = true}, edit}.change,
+                          err);
 }

@@ -27,6 +27,7 @@ MUST_CHECK enum status catalog_begin(struct catalog *c, struct error *err);
  * special care. `apply` sets *done instead of making it when it does show. */
 struct change {
     enum status (*apply)(struct catalog *c, struct change *change, bool *done, struct error *err);
+    bool impatient; /* it does not wait for another writer */
 };
 
 /* Takes c->mutex. After a failure, the next reading may yet show it done. */

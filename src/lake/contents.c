@@ -146,6 +146,13 @@ const struct lake_schema *lake_contents_schema(const struct lake_contents *c, co
     return NULL;
 }
 
+const struct lake_schema *lake_contents_schema_by_id(const struct lake_contents *c, uint64_t id) {
+    for (size_t i = 0; i < c->schema_count; i++)
+        if (c->schemas[i].id == id)
+            return &c->schemas[i];
+    return NULL;
+}
+
 struct lake_table *lake_contents_table(const struct lake_contents *c, const char *schema_name,
                                        const char *name) {
     for (size_t i = 0; i < c->table_count; i++)

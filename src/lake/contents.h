@@ -38,6 +38,8 @@ void lake_contents_release(struct lake_contents *contents);
 /* Each result is borrowed, or NULL. Names match ignoring ASCII case. */
 const struct lake_schema *lake_contents_schema(const struct lake_contents *contents,
                                                const char *name);
+const struct lake_schema *lake_contents_schema_by_id(const struct lake_contents *contents,
+                                                     uint64_t id);
 struct lake_table *lake_contents_table(const struct lake_contents *contents,
                                        const char *schema_name, const char *name);
 struct lake_table *lake_contents_table_by_id(const struct lake_contents *contents, uint64_t id);

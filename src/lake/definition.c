@@ -22,6 +22,7 @@ enum {
     DEFAULT_KIND,
     TABLE_COMMENT,
     COLUMN_COMMENT,
+    INITIAL_VALUE,
 };
 
 /* DuckLake's names, but for DECIMAL. It registers no file with a TIME_NS or TIMETZ column, and
@@ -86,7 +87,8 @@ enum status definition_query(struct metadata *m, int64_t snapshot, struct batch 
                       " SELECT table_id, schema_name, table_name,"
                       " if(s.path_is_relative AND t.path_is_relative, s.path || t.path, ''),"
                       " coalesce(parent_column, 0) AS parent, column_id, column_name, column_type,"
-                      " nulls_allowed::BIGINT, default_value, default_value_type, a.value, b.value"
+                      " nulls_allowed::BIGINT, default_value, default_value_type, a.value, b.value,"
+                      " initial_default"
                       " FROM now_schema s JOIN now_table t USING (schema_id)"
                       " JOIN now_column USING (table_id)"
                       " LEFT JOIN (FROM now_column_tag WHERE key = 'comment') b"
@@ -165,6 +167,28 @@ static const char *read_default(struct parser *p, size_t row, const struct type 
     return text;
 }
 
+/* DuckDB spells some of a BLOB's bytes as \xHH and the rest as themselves; we take bytea's hex. */
+static const char *read_initial(struct parser *p, size_t row, const struct type *type) {
+    if (array_is_null(&p->rows->columns[INITIAL_VALUE], row))
+        return NULL;
+    struct bytes value = cell_text(p->rows, INITIAL_VALUE, row);
+    if (type->id != TYPE_BLOB)
+        return checked(p, arena_string(&p->arena, value));
+    struct buffer hex = {0};
+    buffer_add_string(&hex, "\\x");
+    for (size_t i = 0; i < value.size; i++) {
+        if (value.data[i] == '\\' && i + 3 < value.size) {
+            buffer_add(&hex, value.data + i + 2, 2);
+            i += 3;
+        } else {
+            quote_hex(&hex, bytes_of(value.data + i, 1));
+        }
+    }
+    const char *text = checked(p, hex.failed ? NULL : arena_string(&p->arena, buffer_bytes(&hex)));
+    buffer_free(&hex);
+    return text;
+}
+
 /* DuckLake hangs a map's key and value straight under it; we have a STRUCT between. */
 static bool wrap_entries(struct parser *p, struct type *map, struct field *members) {
     struct field *entries = checked(p, arena_alloc(&p->arena, 1, sizeof *entries));
@@ -220,6 +244,7 @@ static enum status read_columns(struct parser *p, struct definition *d, struct e
             continue;
         }
         field.default_sql = read_default(p, row, &field.type);
+        field.initial = read_initial(p, row, &field.type);
         const struct field *ours =
             fields_find(own_columns, COUNT_OF(own), bytes_of_string(field.name));
         if (!ours)
@@ -317,7 +342,7 @@ static enum status check_text(const char *kind, const char *text, struct error *
     return STATUS_OK;
 }
 
-static enum status check_name(const char *kind, const char *name, struct error *err) {
+enum status definition_check_name(const char *kind, const char *name, struct error *err) {
     if (!definition_is_reserved(name))
         return check_text(kind, name, err);
     return error_set(err, STATUS_INVALID,
@@ -353,18 +378,27 @@ enum status definition_check(const char *schema_name, const char *name,
     if (count_fields(columns->fields, columns->count) > SCHEMA_MAX_FIELDS - COUNT_OF(own_columns))
         return error_set(err, STATUS_TOO_LARGE, "a stream has at most %zu columns and members",
                          SCHEMA_MAX_FIELDS - COUNT_OF(own_columns));
-    enum status status = check_name("schema", schema_name, err);
+    enum status status = definition_check_name("schema", schema_name, err);
     if (status == STATUS_OK)
-        status = check_name("table", name, err);
+        status = definition_check_name("table", name, err);
     for (size_t i = 0; status == STATUS_OK && i < columns->count; i++) {
         const struct field *column = &columns->fields[i];
-        status = check_name("column", column->name, err);
+        status = definition_check_name("column", column->name, err);
         if (status == STATUS_OK)
             status = check_type(column->name, &column->type, err);
         if (status == STATUS_OK && column->default_sql)
             status = check_text("default", column->default_sql, err);
+        if (status == STATUS_OK && column->initial)
+            status = check_text("default", column->initial, err);
     }
     return status;
+}
+
+void definition_write_type(struct buffer *sql, const struct type *type) {
+    if (type->id == TYPE_DECIMAL)
+        buffer_printf(sql, "'decimal(%d,%d)'", type->precision, type->scale);
+    else
+        quote_sql_string(sql, type_names[type->id]);
 }
 
 void definition_write_name(struct metadata *m, const char *schema_name, const char *name) {

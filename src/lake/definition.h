@@ -39,6 +39,10 @@ bool definition_is_reserved(const char *name);
 /* Refuses names that are Weir's own, and what DuckLake would not store as it is. */
 MUST_CHECK enum status definition_check(const char *schema_name, const char *name,
                                         const struct schema *columns, struct error *err);
+/* `kind` is for the message. */
+MUST_CHECK enum status definition_check_name(const char *kind, const char *name, struct error *err);
+/* DuckLake's name for the type, without its children, as a string of SQL. */
+void definition_write_type(struct buffer *sql, const struct type *type);
 /* lake."schema"."name" */
 void definition_write_name(struct metadata *m, const char *schema_name, const char *name);
 void definition_write_create(struct metadata *m, const char *schema_name, const char *name,

@@ -141,8 +141,10 @@ static enum status follow(struct lake *lake, struct error *err) {
     enum status status = catalog_list(lake->catalog, lake->followed, &listing, err);
     if (status == STATUS_OK && listing.number != lake->followed)
         status = match_listing(lake, &listing, err);
-    if (status == STATUS_OK && lake->followed >= lake->expected_by)
+    if (status == STATUS_OK && lake->followed >= lake->expected_by) {
         buffer_free(&lake->expected);
+        fence_settle(lake);
+    }
     catalog_listing_free(&listing);
     return status;
 }

@@ -153,6 +153,7 @@ static enum status recover(struct lake *lake, struct error *err) {
         logging_warning("file_left_behind", "catalog %s may keep unused files: %s", lake->name,
                         problem.message);
     publisher_start(lake->publisher, lake->log, saved);
+    change_drop_drafts(lake);
     return STATUS_OK;
 }
 
@@ -222,6 +223,7 @@ static void close_lake(struct task *task) {
     pthread_mutex_destroy(&lake->following);
     pthread_cond_destroy(&lake->changed);
     lake_contents_release(lake->contents);
+    schema_release(lake->fence.columns);
     buffer_free(&lake->expected);
     arena_free(&lake->arena);
     free(lake);

@@ -9,19 +9,12 @@
 /* Nobody signals a cancellation. */
 #define CANCEL_POLL (20 * MICROS_PER_MILLI)
 
-struct waiting {
-    int64_t deadline;
-    const atomic_bool *cancelled;
-    const char *awaited;
-};
-
-static struct waiting start_waiting(struct lake_wait wait, const char *awaited) {
+struct waiting lock_start_waiting(struct lake_wait wait, const char *awaited) {
     return (struct waiting){clock_steady() + MIN(wait.limit, MICROS_PER_DAY), wait.cancelled,
                             awaited};
 }
 
-/* One step of a wait for something that lake->mutex guards. */
-static enum status wait_a_little(struct lake *lake, const struct waiting *w, struct error *err) {
+enum status lock_wait_a_little(struct lake *lake, const struct waiting *w, struct error *err) {
     int64_t now = clock_steady();
     if (w->cancelled && *w->cancelled)
         return error_set(err, STATUS_CANCELLED, "canceling statement due to user request");
@@ -33,11 +26,11 @@ static enum status wait_a_little(struct lake *lake, const struct waiting *w, str
 }
 
 enum status lake_lock(struct lake *lake, struct lake_wait wait, struct error *err) {
-    struct waiting waiting = start_waiting(wait, "another statement's change");
+    struct waiting waiting = lock_start_waiting(wait, "another statement's change");
     pthread_mutex_lock(&lake->mutex);
     enum status status = lake_check_writable(lake, err);
     while (status == STATUS_OK && lake->locked)
-        if ((status = wait_a_little(lake, &waiting, err)) == STATUS_OK)
+        if ((status = lock_wait_a_little(lake, &waiting, err)) == STATUS_OK)
             status = lake_check_writable(lake, err);
     lake->locked |= status == STATUS_OK;
     pthread_mutex_unlock(&lake->mutex);
@@ -95,7 +88,7 @@ static enum status await_flush(struct lake *lake, uint64_t table, const struct w
     enum status status = STATUS_OK;
     pthread_mutex_lock(&lake->mutex);
     while (status == STATUS_OK && !barrier->answered)
-        status = wait_a_little(lake, waiting, err);
+        status = lock_wait_a_little(lake, waiting, err);
     if (status == STATUS_OK && (status = barrier->outcome.status) != STATUS_OK)
         *err = barrier->outcome;
     barrier->abandoned = true;
@@ -107,7 +100,7 @@ static enum status await_flush(struct lake *lake, uint64_t table, const struct w
 
 enum status lake_barrier(struct lake *lake, uint64_t table, struct lake_wait wait,
                          struct error *err) {
-    struct waiting waiting = start_waiting(wait, "rows to be published");
+    struct waiting waiting = lock_start_waiting(wait, "rows to be published");
     enum status status = await_flush(lake, table, &waiting, err);
     return status == STATUS_OK ? publisher_hold(lake->publisher, table, waiting.deadline, err)
                                : status;

@@ -8,15 +8,16 @@
 #include "base/logging.h"
 #include "base/quote.h"
 #include "lake/attach.h"
+#include "lake/facade.h"
+#include "lake/inventory.h"
 #include "lake/mounted.h"
 
 struct mount {
     struct lake *lake;
     uint64_t number;
-    bool ready;                /* it is attached, */
-    uint64_t version;          /* and its views are those of this lake_version */
-    struct lake_table **views; /* in order of id */
-    size_t view_count;
+    bool ready;       /* it is attached, */
+    uint64_t version; /* and its views are those of this lake_version */
+    struct lake_contents *shown;
     struct mount *next;
 };
 
@@ -72,9 +73,7 @@ static enum status detach_sides(struct mounts *mounts, const struct lake *lake, 
 }
 
 static void mount_destroy(struct mount *mount) {
-    for (size_t i = 0; i < mount->view_count; i++)
-        lake_table_release(mount->views[i]);
-    free(mount->views);
+    lake_contents_release(mount->shown);
     lake_release(mount->lake);
     free(mount);
 }
@@ -107,100 +106,13 @@ struct lake *mounts_find(struct mounts *mounts, uint64_t number) {
     return lake;
 }
 
-/* ---- Views. ---- */
-
-static void write_schema(struct buffer *sql, const struct mount *mount,
-                         const struct lake_table *table) {
-    quote_sql_name(sql, lake_name(mount->lake));
-    buffer_add_byte(sql, '.');
-    quote_sql_name(sql, table->schema_name);
-}
-
-static void write_view_name(struct buffer *sql, const struct mount *mount,
-                            const struct lake_table *table) {
-    write_schema(sql, mount, table);
-    buffer_add_byte(sql, '.');
-    quote_sql_name(sql, table->name);
-}
-
-static enum status drop_view(struct mounts *mounts, const struct mount *mount,
-                             const struct lake_table *table, struct error *err) {
-    struct buffer sql = {0};
-    buffer_add_string(&sql, "DROP VIEW IF EXISTS ");
-    write_view_name(&sql, mount, table);
-    return run(mounts, &sql, err);
-}
-
-static enum status create_view(struct mounts *mounts, const struct mount *mount,
-                               const struct lake_table *table, struct error *err) {
-    struct buffer sql = {0};
-    buffer_add_string(&sql, "CREATE SCHEMA IF NOT EXISTS ");
-    write_schema(&sql, mount, table);
-    buffer_add_string(&sql, "; CREATE OR REPLACE VIEW ");
-    write_view_name(&sql, mount, table);
-    buffer_add_string(&sql, " AS ");
-    engine_write_view(&sql,
-                      &(struct engine_view){.catalog = mount->number,
-                                            .table = table->id,
-                                            .schema_name = table->schema_name,
-                                            .name = table->name},
-                      table->columns);
-    return run(mounts, &sql, err);
-}
-
-static int compare_ids(const void *a, const void *b) {
-    uint64_t x = (*(struct lake_table *const *)a)->id, y = (*(struct lake_table *const *)b)->id;
-    return (x > y) - (x < y);
-}
-
-/* A table is immutable, so a changed one is another object. */
-static bool has_table(struct lake_table *const *tables, size_t count, struct lake_table *table) {
-    struct lake_table **found =
-        count ? bsearch(&table, tables, count, sizeof *tables, compare_ids) : NULL;
-    return found && *found == table;
-}
-
-/* In one transaction, so that no query finds a replaced view missing. */
-static enum status replace_views(struct mounts *mounts, const struct mount *mount,
-                                 struct lake_table *const *tables, size_t count,
-                                 struct error *err) {
-    enum status status = engine_run(mounts->connection, "BEGIN", err);
-    for (size_t i = 0; !status && i < mount->view_count; i++)
-        if (!has_table(tables, count, mount->views[i]))
-            status = drop_view(mounts, mount, mount->views[i], err);
-    for (size_t i = 0; !status && i < count; i++)
-        if (!has_table(mount->views, mount->view_count, tables[i]))
-            status = create_view(mounts, mount, tables[i], err);
-    struct error later;
-    if (!status)
-        return engine_run(mounts->connection, "COMMIT", err);
-    if (engine_run(mounts->connection, "ROLLBACK", &later))
-        return error_prefix(err, "%s, after", later.message);
-    return status;
-}
-
 static enum status update_views(struct mounts *mounts, struct mount *mount, struct error *err) {
-    struct lake_stream *streams = NULL;
-    size_t count = 0;
-    if (lake_streams(mount->lake, &streams, &count, err))
-        return error_status(err);
-    struct lake_table **tables = calloc(count + 1, sizeof *tables);
-    for (size_t i = 0; tables && i < count; i++)
-        tables[i] = lake_table_retain(streams[i].table);
-    lake_streams_free(streams, count);
-    if (!tables)
-        return error_no_memory(err);
-    qsort(tables, count, sizeof *tables, compare_ids);
-    enum status status = replace_views(mounts, mount, tables, count, err);
-    struct lake_table **unused = status ? tables : mount->views;
-    size_t unused_count = status ? count : mount->view_count;
-    if (!status) {
-        mount->views = tables;
-        mount->view_count = count;
-    }
-    for (size_t i = 0; i < unused_count; i++)
-        lake_table_release(unused[i]);
-    free(unused);
+    struct lake_contents *contents = lake_contents(mount->lake);
+    struct facade facade = {mounts->connection, lake_name(mount->lake), mount->number};
+    enum status status = facade_update(&facade, mount->shown, contents, err);
+    lake_contents_release(status ? contents : mount->shown);
+    if (!status)
+        mount->shown = contents;
     return status;
 }
 
@@ -253,7 +165,8 @@ static enum status add_mount(struct mounts *mounts, struct lake *lake, struct mo
     struct mount *mount = malloc(sizeof *mount);
     if (!mount)
         return error_no_memory(err);
-    *mount = (struct mount){.lake = lake_retain(lake), .number = ++mounts->last_number};
+    *mount = (struct mount){
+        .lake = lake_retain(lake), .number = ++mounts->last_number, .shown = inventory_empty()};
     if (attach(mounts, mount, err)) {
         mount_destroy(mount);
         return error_status(err);

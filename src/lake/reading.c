@@ -12,6 +12,7 @@
 
 #include "base/quote.h"
 #include "lake/attach.h"
+#include "lake/contents.h"
 #include "lake/mounted.h"
 #include "lake/overlay.h"
 
@@ -20,6 +21,8 @@ struct hold {
     uint64_t number; /* of its mount */
     struct lake *lake;
     struct log_pin *pin;
+    struct lake_contents *contents; /* as the snapshot has them */
+    bool frozen;        /* until the snapshot is taken, or DuckDB has unwound from that */
     uint64_t phase;     /* lake_commit_phase before the pin */
     uint64_t execution; /* the one that `end` was read for */
     struct log_position end;
@@ -36,10 +39,17 @@ struct reading {
     bool steady;
 };
 
+static void thaw(struct hold *hold) {
+    if (hold->frozen)
+        lake_thaw(hold->lake);
+    hold->frozen = false;
+}
+
 static void release_holds(void *first) {
     for (struct hold *hold = first, *next; hold; hold = next) {
         next = hold->next;
         log_unpin(hold->pin);
+        lake_contents_release(hold->contents);
         lake_release(hold->lake);
         free(hold);
     }
@@ -77,7 +87,14 @@ static enum status pin(struct hold *hold, struct error *err) {
     if (hold->pin)
         return STATUS_OK;
     hold->phase = lake_commit_phase(hold->lake);
-    return log_pin(lake_log(hold->lake), &hold->pin, err);
+    if (log_pin(lake_log(hold->lake), &hold->pin, err))
+        return error_status(err);
+    thaw(hold);
+    lake_freeze(hold->lake);
+    hold->frozen = true;
+    lake_contents_release(hold->contents);
+    hold->contents = lake_contents(hold->lake);
+    return STATUS_OK;
 }
 
 /* The scans keep their own rows. A pin would keep all later ones too, so that a client who stopped
@@ -90,19 +107,11 @@ static void unpin_all(struct engine_reader *reader) {
     }
 }
 
-/* The view was made before the snapshot. If its table is still there afterwards, then that is the
- * table which the snapshot knows by the name, and not a successor. */
-static enum status find_table(struct lake *lake, const struct engine_view *view,
-                              struct lake_table **out, struct error *err) {
-    struct lake_table *table = NULL;
-    if (lake_find_table(lake, view->schema_name, view->name, &table, err))
-        return error_status(err);
-    if (table->id != view->table) {
-        lake_table_release(table);
-        return table_is_gone(view, err);
-    }
-    *out = table;
-    return STATUS_OK;
+/* DDL may have come since the view was made, and renamed its table or replaced it. Or NULL. */
+static const struct lake_table *find_table(const struct lake_contents *contents,
+                                           const struct engine_view *view) {
+    const struct lake_table *table = lake_contents_table_by_id(contents, view->table);
+    return table ? table : lake_contents_table(contents, view->schema_name, view->name);
 }
 
 static void write_select(struct buffer *sql, const char *marker, const struct lake_table *table) {
@@ -176,11 +185,13 @@ static enum status write_rows(struct reading *reading, const struct hold *hold, 
 static enum status expand_columns(struct reading *reading, const struct engine_view *view,
                                   struct buffer *sql, struct error *err) {
     struct lake *lake = mounts_find(reading->mounts, view->catalog);
-    struct lake_table *table = NULL;
-    enum status status = lake ? find_table(lake, view, &table, err) : catalog_is_gone(view, err);
-    if (!status)
-        status = describe(reading->connection, table, sql, err);
-    lake_table_release(table);
+    if (!lake)
+        return catalog_is_gone(view, err);
+    struct lake_contents *contents = lake_contents(lake);
+    const struct lake_table *table = find_table(contents, view);
+    enum status status =
+        table ? describe(reading->connection, table, sql, err) : table_is_gone(view, err);
+    lake_contents_release(contents);
     lake_release(lake);
     return status;
 }
@@ -195,7 +206,11 @@ static enum status expand(struct engine_reader *reader, const struct engine_view
     struct hold *hold = NULL;
     if (find_hold(reading, view, &hold, err) || pin(hold, err))
         return error_status(err);
-    if (!engine_look_up(reading->connection, hidden, view->schema_name, view->name)) {
+    const struct lake_table *table = find_table(hold->contents, view);
+    bool found = engine_look_up(reading->connection, hidden, view->schema_name,
+                                table ? table->name : view->name);
+    thaw(hold);
+    if (!found || !table) {
         lake_look_again(hold->lake);
         return table_is_gone(view, err);
     }
@@ -203,12 +218,7 @@ static enum status expand(struct engine_reader *reader, const struct engine_view
         hold->execution = execution;
         hold->end = log_end(lake_log(hold->lake));
     }
-    struct lake_table *table = NULL;
-    enum status status = find_table(hold->lake, view, &table, err);
-    if (!status)
-        status = write_rows(reading, hold, hidden, table, sql, err);
-    lake_table_release(table);
-    return status;
+    return write_rows(reading, hold, hidden, table, sql, err);
 }
 
 enum status reading_begin(struct mounts *mounts, struct engine_connection *connection,
@@ -233,6 +243,8 @@ void reading_set_overlay(struct reading *reading, const struct overlay *overlay)
 void reading_end(struct reading *reading) {
     if (!reading)
         return;
+    for (struct hold *hold = reading->holds; hold; hold = hold->next)
+        thaw(hold);
     engine_set_reader(reading->connection, NULL);
     engine_keep(reading->connection, reading->holds, release_holds);
     free(reading);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lake/contents.h"
+#include "lake/fence.h"
 #include "lake/internal.h"
 #include "lake/publisher.h"
 
@@ -40,6 +41,7 @@ struct lake {
     bool locked;       /* the write lock */
     bool committing;   /* DDL, so that lake_freeze waits */
     unsigned freezers; /* for whom that DDL waits */
+    struct fence fence;
     struct lake_contents *contents;
     _Atomic uint64_t version;
 };
@@ -58,7 +60,21 @@ MUST_CHECK enum status follow_expect(struct lake *lake, uint64_t table, struct e
 MUST_CHECK enum status follow_change(struct lake *lake, enum status status, struct error *err);
 void follow_report_discarded(const struct lake *lake, const char *name, uint64_t id, uint64_t rows);
 
+/* change.c */
+/* As the lake opens: removes what a crash left of tables that were being filled. */
+void change_drop_drafts(struct lake *lake);
+
 /* lock.c */
+struct waiting {
+    int64_t deadline;
+    const atomic_bool *cancelled;
+    const char *awaited;
+};
+
+struct waiting lock_start_waiting(struct lake_wait wait, const char *awaited);
+/* One step of a wait for something that lake->mutex guards. */
+MUST_CHECK enum status lock_wait_a_little(struct lake *lake, const struct waiting *w,
+                                          struct error *err);
 /* Takes the write lock for good, however long that takes. */
 void lock_for_stopping(struct lake *lake);
 /* For the holder of the write lock: keeps out whoever calls lake_freeze. */

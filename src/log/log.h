@@ -159,7 +159,7 @@ struct log_rows {
 
 struct log_scan_options {
     uint64_t table;
-    /* Batches come in this schema, projected by column id: a column that was not written is NULL.
+    /* Batches come in this schema, projected by column id: see project.h.
      */
     struct schema *schema;
     uint64_t from_offset;    /* raised to what was published when the pin was taken */

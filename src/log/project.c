@@ -1,6 +1,7 @@
 #include "log/project.h"
 
 #include "columnar/convert.h"
+#include "columnar/text.h"
 
 static enum status project_array(const struct array *stored, const struct type *type,
                                  struct batch *owner, struct array *out, struct error *err);
@@ -12,6 +13,30 @@ struct stored {
     size_t count, length;
 };
 
+static enum status repeat_initial(const struct field *field, size_t length, struct batch *owner,
+                                  struct array *out, struct error *err) {
+    struct schema *schema = NULL;
+    struct batch_builder builder = {0};
+    struct batch *values = NULL;
+    enum status status = schema_create(field, 1, &schema, err);
+    if (!status)
+        status = batch_builder_init(&builder, schema, err);
+    for (size_t i = 0; !status && i < length; i++)
+        status = text_parse(builder.columns, bytes_of_string(field->initial), err);
+    if (!status)
+        status = batch_builder_finish(&builder, length, &values, err);
+    if (!status && !batch_hold_batch(owner, values))
+        status = error_no_memory(err);
+    if (!status) {
+        *out = *values->columns;
+        out->type = &field->type;
+    }
+    batch_release(values);
+    batch_builder_free(&builder);
+    schema_release(schema);
+    return status;
+}
+
 /* Looks first at `likely`, where the field is unless the schema has changed. */
 static enum status project_field(struct stored stored, const struct field *field, size_t likely,
                                  struct batch *owner, struct array *out, struct error *err) {
@@ -20,7 +45,8 @@ static enum status project_field(struct stored stored, const struct field *field
         if (stored.fields[at].id == field->id)
             return project_array(&stored.arrays[at], &field->type, owner, out, err);
     }
-    return convert_nulls(&field->type, stored.length, owner, out, err);
+    return field->initial ? repeat_initial(field, stored.length, owner, out, err)
+                          : convert_nulls(&field->type, stored.length, owner, out, err);
 }
 
 static enum status project_array(const struct array *stored, const struct type *type,

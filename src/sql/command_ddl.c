@@ -1,4 +1,5 @@
-/* Parses CREATE, ALTER, DROP and COMMENT. */
+/* Parses CREATE, ALTER, DROP and COMMENT as far as routing needs. ddl_parse.c does the rest for a
+ * streaming catalog. */
 #include "sql/command.h"
 
 /* Names the command "<verb> <object>", and takes the object's keyword. */
@@ -29,51 +30,46 @@ static void parse_object_name(struct parser *p, struct command *c) {
     if (c->object == OBJECT_SECRET)
         return;
     if (c->object == OBJECT_INDEX && c->creates) {
-        (void)parser_name(p);
+        if (!token_is(p->token, "ON"))
+            (void)parser_name(p);
         parser_expect(p, "ON");
     }
     c->target = parser_qualified_name(p);
-    if (c->object == OBJECT_COLUMN && !parser_accept(p, ".") && c->target.count > 1)
-        c->target.count--;
+    if (c->object == OBJECT_COLUMN && parser_accept(p, "."))
+        c->name = parser_name(p);
+    else if (c->object == OBJECT_COLUMN && c->target.count > 1)
+        c->name = c->target.parts[--c->target.count];
+    c->body = parser_take_rest(p);
 }
 
 static void parse_database(struct parser *p, struct command *c, enum command_kind kind) {
     c->kind = kind;
     c->defines = true;
     c->name = parser_name(p);
+    /* No session keeps a database from being dropped. */
+    if (c->drops)
+        (void)(parser_accept(p, "WITH ( FORCE )") || parser_accept(p, "( FORCE )"));
     parser_expect_end(p);
-}
-
-static void parse_table_definition(struct parser *p, struct command *c) {
-    c->kind = COMMAND_CREATE_TABLE;
-    const uint8_t *start = p->token.text.data;
-    if (token_is(p->token, "("))
-        parser_skip(p);
-    c->body = parser_text_since(p, start);
-    if (token_is(p->token, "AS"))
-        c->stream_refusal = "CREATE TABLE AS (create the table, then INSERT ... SELECT)";
-    else if (c->body.size == 0)
-        parser_fail_expecting(p, "(");
-    else if (p->token.kind != TOKEN_END)
-        c->stream_refusal = "a clause after the columns of CREATE TABLE";
 }
 
 void command_parse_create(struct parser *p, struct command *c) {
     c->creates = true;
-    if (parser_accept(p, "OR REPLACE"))
-        c->stream_refusal = "CREATE OR REPLACE";
+    bool replaces = parser_accept(p, "OR REPLACE");
     (void)parser_accept(p, "LOCAL");
     c->temporary = parser_accept(p, "TEMP") || parser_accept(p, "TEMPORARY");
-    (void)(parser_accept(p, "UNIQUE") || parser_accept(p, "RECURSIVE"));
+    (void)(parser_accept(p, "UNIQUE") || parser_accept(p, "RECURSIVE") ||
+           parser_accept(p, "UNLOGGED"));
     parse_object_kind(p, c);
     c->if_exists = parser_accept(p, "IF NOT EXISTS");
-    if (c->object == OBJECT_DATABASE && !c->stream_refusal && !c->temporary) {
+    if (c->object == OBJECT_DATABASE) {
+        if (replaces || c->temporary)
+            parser_fail(p, STATUS_UNSUPPORTED, "a database cannot be replaced, or be temporary");
         parse_database(p, c, COMMAND_CREATE_DATABASE);
         return;
     }
     parse_object_name(p, c);
     if (c->object == OBJECT_TABLE)
-        parse_table_definition(p, c);
+        c->kind = COMMAND_CREATE_TABLE;
 }
 
 void command_parse_drop(struct parser *p, struct command *c) {
@@ -85,18 +81,17 @@ void command_parse_drop(struct parser *p, struct command *c) {
         return;
     }
     parse_object_name(p, c);
-    if (c->object == OBJECT_TABLE) {
+    if (c->object == OBJECT_TABLE)
         c->kind = COMMAND_DROP_TABLE;
-        (void)(parser_accept(p, "CASCADE") || parser_accept(p, "RESTRICT"));
-        parser_expect_end(p);
-    }
 }
 
 void command_parse_alter(struct parser *p, struct command *c) {
     parse_object_kind(p, c);
     if (c->object == OBJECT_DATABASE)
         parser_fail(p, STATUS_UNSUPPORTED, "%s is not supported", c->tag);
-    (void)parser_accept(p, "IF EXISTS");
+    c->if_exists = parser_accept(p, "IF EXISTS");
+    if (!token_is(parser_peek(p), "."))
+        (void)parser_accept(p, "ONLY");
     parse_object_name(p, c);
 }
 

@@ -214,6 +214,14 @@ enum status query_describe(struct statement *statement, struct error *err) {
     return status;
 }
 
+/* Whether DDL has put other columns in the place of those that were prepared, if any were. */
+static bool columns_differ(const struct schema *prepared, const struct schema *now) {
+    for (size_t i = 0; prepared && i < MIN(prepared->count, now->count); i++)
+        if (strcmp(prepared->fields[i].name, now->fields[i].name) != 0)
+            return true;
+    return false;
+}
+
 enum status query_execute(struct call *call, struct bytes sql, struct error *err) {
     struct result *result = call->result;
     enum status status = prepare_for(call->statement, sql, call->parameters, err);
@@ -236,7 +244,8 @@ enum status query_execute(struct call *call, struct bytes sql, struct error *err
     }
     struct schema *columns = engine_result_columns(result->source);
     struct schema *promised = call->statement->columns;
-    if (promised && promised->count != columns->count)
+    if (promised && (promised->count != columns->count ||
+                     columns_differ(engine_statement_columns(call->statement->prepared), columns)))
         return error_set(err, STATUS_UNSUPPORTED, "cached plan must not change result type");
     result->kind = RESULT_ROWS;
     return numerics_follow_values(call->statement->parameters, promised ? promised : columns,

@@ -285,7 +285,5 @@ MUST_CHECK enum status copy_in_execute(struct call *call, struct error *err);
 MUST_CHECK enum status copy_out_execute(struct call *call, struct error *err);
 
 /* ddl.c */
-MUST_CHECK enum status ddl_create_table(struct call *call, struct error *err);
-MUST_CHECK enum status ddl_drop_table(struct call *call, struct error *err);
 MUST_CHECK enum status ddl_create_database(struct call *call, struct error *err);
 MUST_CHECK enum status ddl_drop_database(struct call *call, struct error *err);

@@ -227,7 +227,8 @@ static void definitions_come_back_from_the_lake(void **state) {
     assert_int_equal(catalog_create_table(catalog, "main", "defined", columns, &err),
                      STATUS_TABLE_EXISTS);
     assert_int_equal(number_from(progress_rows, outside.lake), 2);
-    assert_int_equal(catalog_drop_table(catalog, table->id, &err), STATUS_OK);
+    assert_int_equal(catalog_edit(catalog, &(struct lake_edit){EDIT_DROP, &table->id, 1}, &err),
+                     STATUS_OK);
     assert_int_equal(number_from(progress_rows, outside.lake), 1);
     struct lake_table *again = create("main", "Defined", columns);
     assert_true(again->id > table->id);

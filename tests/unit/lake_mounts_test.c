@@ -356,10 +356,10 @@ static void a_table_name_can_be_used_again(void **state) {
     assert_succeeds(lake_find_table(shop, "main", "again", &table, &err));
     assert_succeeds(lake_drop_table(shop, table, &err));
     assert_read_refused("FROM again", STATUS_NO_TABLE, "again");
-    /* The view is still that of the first table. */
+    /* The view is still that of the first table, and leads to its successor. */
     assert_succeeds(lake_create_table(shop, "main", "again", table->columns, &err));
     insert("again", "SELECT 2 AS a");
-    assert_read_refused("FROM again", STATUS_NO_TABLE, "again");
+    assert_reads("FROM again", "2");
     mount_with(NULL);
     assert_reads("FROM again", "2");
     lake_table_release(table);
