@@ -1,11 +1,15 @@
 """Fixtures for the tests that need a program from outside."""
 
 import itertools
+import subprocess
 
 import pytest
 
 from bench.postgres import serve_postgres
+from harness import ROOT
 from targets import Target
+
+PGJDBC = ROOT / ".deps/pgjdbc/postgresql.jar"
 
 _database_numbers = itertools.count(1)
 
@@ -34,3 +38,14 @@ def events(target):
     """The same, with the table `events` holding targets.ROWS, and the view `recent`."""
     target.create_events()
     return target
+
+
+@pytest.fixture(scope="session")
+def java(tmp_path_factory):
+    """The command that runs a class of pgjdbc/."""
+    classes = tmp_path_factory.mktemp("classes")
+    sources = (ROOT / "tests/clients/pgjdbc").glob("*.java")
+    subprocess.run(
+        ["javac", "-Xlint:all,-path", "-Werror", "-cp", PGJDBC, "-d", classes, *sources], check=True
+    )
+    return ["java", "-cp", f"{PGJDBC}:{classes}"]

@@ -1,12 +1,19 @@
 """The databases that clients are pointed at, and the rows that they find there."""
 
 import subprocess
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID
+
+import duckdb
+
+from harness import ROOT
+
+POSTGRES_EXTENSION = ROOT / ".deps/postgres_scanner/postgres_scanner.duckdb_extension"
 
 # Each column's declaration, and its type's name in pg_type.
 COLUMNS = {
@@ -104,6 +111,14 @@ class Target:
     def url(self, scheme="postgresql"):
         s = self.server
         return f"{scheme}://{s.user}:{quote(s.password)}@{s.host}:{s.pg_port}/{self.database}"
+
+    @contextmanager
+    def attach(self):
+        """A DuckDB with four threads, where this database is `weir`."""
+        with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 4}) as db:
+            db.load_extension(str(POSTGRES_EXTENSION))
+            db.execute(f"SET TimeZone = 'UTC'; ATTACH '{self.url()}' AS weir (TYPE postgres)")
+            yield db
 
     def run(self, *command, env=None, **options):
         """Runs a program that takes libpq's variables and must succeed; returns its output."""

@@ -1,20 +1,15 @@
 """DuckDB's postgres extension."""
 
-import duckdb
 import pytest
 
-from harness import ROOT
 from targets import COLUMNS, ROWS
 
-EXTENSION = ROOT / ".deps/postgres_scanner/postgres_scanner.duckdb_extension"
 COUNT = 300_000
 
 
 @pytest.fixture
 def duck(events):
-    with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 4}) as db:
-        db.load_extension(str(EXTENSION))
-        db.execute(f"SET TimeZone = 'UTC'; ATTACH '{events.url()}' AS weir (TYPE postgres)")
+    with events.attach() as db:
         yield db
 
 

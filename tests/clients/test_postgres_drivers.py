@@ -9,19 +9,8 @@ from harness import ROOT
 from targets import SELECT, rows
 
 HERE = Path(__file__).parent
-PGJDBC = ROOT / ".deps/pgjdbc/postgresql.jar"
 
 pytestmark = pytest.mark.timeout(600)  # the first run fetches and compiles pgx
-
-
-@pytest.fixture(scope="session")
-def java(tmp_path_factory):
-    classes = tmp_path_factory.mktemp("classes")
-    sources = (HERE / "pgjdbc").glob("*.java")
-    subprocess.run(
-        ["javac", "-Xlint:all,-path", "-Werror", "-cp", PGJDBC, "-d", classes, *sources], check=True
-    )
-    return ["java", "-cp", f"{PGJDBC}:{classes}"]
 
 
 @pytest.fixture(scope="session")
