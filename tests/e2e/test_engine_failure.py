@@ -71,6 +71,7 @@ def ingesting(server):
 @pytest.mark.concurrent
 def test_ingest_and_other_sessions_carry_on(fragile):
     with fragile.connect() as culprit, fragile.connect() as bystander:
+        bystander.execute("SET TIME ZONE 'Asia/Tokyo'")
         with ingesting(fragile) as (acknowledged, wait_for_more):
             for fail in (break_engine, exhaust_memory, break_engine, break_engine):
                 wait_for_more()
@@ -78,6 +79,8 @@ def test_ingest_and_other_sessions_carry_on(fragile):
                 for db in (bystander, culprit):
                     before = len(acknowledged)
                     assert db.execute(COUNT, [0], prepare=True).fetchone()[0] >= before
+                hour = bystander.execute("SELECT hour('2026-01-02 00:00Z'::TIMESTAMPTZ)")
+                assert hour.fetchone() == (9,)
                 culprit.execute("FLUSH")
             wait_for_more()
     stored = fragile.sql("SELECT id FROM t WHERE u IS NOT NULL ORDER BY id")
@@ -88,10 +91,12 @@ def test_ingest_and_other_sessions_carry_on(fragile):
 def test_what_lived_in_the_engine_fails_and_the_rest_survives(fragile):
     fragile.sql("CREATE DATABASE plain")
     fragile.sql("CREATE TABLE plain.p (id BIGINT); INSERT INTO plain.p VALUES (1)")
-    appender, writer, culprit = (fragile.connect() for _ in range(3))
-    with appender, writer, culprit:
+    appender, writer, reader, temporary, culprit = (fragile.connect() for _ in range(5))
+    with appender, writer, reader, temporary, culprit:
         appender.execute("BEGIN; INSERT INTO t (id) VALUES (1)")
         writer.execute("BEGIN; INSERT INTO plain.p VALUES (2)")
+        reader.execute("BEGIN; DECLARE c CURSOR FOR FROM range(1_000_000_000); FETCH 1 FROM c")
+        temporary.execute("CREATE TEMP TABLE t (id BIGINT)")
         break_engine(culprit)
 
         appender.execute("INSERT INTO t (id) VALUES (2)")
@@ -105,3 +110,13 @@ def test_what_lived_in_the_engine_fails_and_the_rest_survives(fragile):
         path = fragile.metadata_path("plain").removeprefix("sqlite:")
         with closing(sqlite3.connect(path)) as catalog:  # the old engine has kept no lock
             assert catalog.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0)
+
+        with pytest.raises(psycopg.errors.SerializationFailure, match="engine"):
+            reader.execute("MOVE ALL FROM c")  # and does not end early, as if it were whole
+        reader.execute("ROLLBACK")
+        assert reader.execute(COUNT, [0]).fetchone() == (2,)
+
+        # Unless it is told, this session would write to the stream that its table was hiding.
+        with pytest.raises(psycopg.Error, match="temporary"):
+            temporary.execute("INSERT INTO t (id) VALUES (3)")
+        assert temporary.execute(COUNT, [0]).fetchone() == (2,)
