@@ -96,9 +96,10 @@ static enum status parse_on_calendar(struct bytes text, enum type_id id, struct 
         return STATUS_BAD_DATETIME;
     if (!date_exists(date))
         return STATUS_DATETIME_OVERFLOW;
+    /* JDBC and Node.js send a date with the client's offset, which does not make it another day. */
+    bool only_date = id == TYPE_DATE && out->seconds == 0 && out->nanos == 0;
     out->seconds += days_of(date) * SECONDS_PER_DAY;
-    /* JDBC sends a date with the client's offset, which does not make it another day. */
-    if (has_offset && (timed || id != TYPE_DATE)) {
+    if (has_offset && !only_date) {
         out->seconds -= east;
         if (id != TYPE_TIMESTAMPTZ)
             *out = moment_to_local(*out, zone);

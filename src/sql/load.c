@@ -7,6 +7,7 @@
 #include "base/quote.h"
 #include "sql/held.h"
 #include "sql/part.h"
+#include "sql/pg/rewrite_session.h"
 
 /* A plain table takes its rows in portions of this size, which its transaction makes one write. A
  * temporary table may be outside any transaction, and takes them all at once. */
@@ -101,7 +102,12 @@ enum status load_flush(struct load *load, struct error *err) {
     buffer_add_string(&sql, columns.count > 0 ? ")" : "");
     buffer_add_string(&sql, " FROM " ENGINE_INPUT);
     uint64_t count = 0;
-    status = engine_change(session->link->connection, &sql, &load->waiting.input, &count, err);
+    bool respelled;
+    status = pg_translate(session, &sql, &respelled, err); /* the schema may be public or pg_temp */
+    if (status != STATUS_OK)
+        buffer_free(&sql);
+    else
+        status = engine_change(session->link->connection, &sql, &load->waiting.input, &count, err);
     held_free(&load->waiting);
     held_init(&load->waiting, &session->service->config, load->columns);
     return status;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/aliases.h"
-#include "sql/array_literals.h"
+#include "sql/bare_literals.h"
 #include "sql/history.h"
 #include "sql/moments.h"
 #include "sql/numerics.h"
@@ -147,7 +147,7 @@ static enum status prepare_for(struct statement *statement, struct bytes sql,
         return status;
     struct buffer typed = {0};
     write_settled(&typed, statement, sql, values, write_declared, statement);
-    array_literals_cast(session, &typed);
+    bare_literals_cast(session, &typed);
     struct engine_statement *prepared = NULL;
     status = query_prepare_text(statement, &typed, &prepared, err);
     if (status != STATUS_OK)

@@ -58,6 +58,7 @@ void session_destroy(struct session *session) {
     transaction_roll_back(session);
     cursors_close_since(session, 0);
     session_disconnect(session);
+    aliases_clear(&session->aliases);
     search_path_free(&session->path);
     variables_free(&session->variables);
     lake_release(session->flushing);

@@ -143,6 +143,7 @@ enum status run_discard(struct call *call, struct error *err) {
     cursors_close_since(session, 0);
     if (run_discard_temp(call, err) || variables_reset(&session->variables, err))
         return error_status(err);
+    aliases_clear(&session->aliases);
     session_set_catalog(session, session->first_catalog);
     return STATUS_OK;
 }

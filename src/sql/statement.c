@@ -12,6 +12,7 @@
 #include "sql/pg/rewrite.h"
 #include "sql/register.h"
 #include "sql/session_state.h"
+#include "sql/wide_floats.h"
 
 struct statement *statement_retain(struct statement *statement) {
     statement->references++;
@@ -105,6 +106,8 @@ enum status session_prepare(struct session *session, struct bytes sql,
 
     aliases_prune(&session->aliases, session->service->catalogs, &session->user);
     struct bytes text = aliases_expand(&session->aliases, sql, &statement->arena);
+    if (text.data && session->variables.digest.isolation == ISOLATION_REPEATABLE_READ)
+        text = floats_widen(text, &statement->arena);
     if (text.data)
         text = pg_rewrite_select_into(text, &statement->arena);
     enum status status = text.data

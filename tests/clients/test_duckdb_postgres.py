@@ -40,6 +40,8 @@ def test_listing_and_reading(duck):
 def test_writing_and_scanning_gives_every_row_once(events, duck):
     duck.execute("CREATE TABLE weir.main.twin AS FROM weir.main.events")
     assert events.sql("SELECT * FROM twin ORDER BY id") == ROWS
+    duck.execute("CREATE TABLE weir.main.floats AS SELECT 0.1::DOUBLE a, 0.5::FLOAT b, [a] c")
+    assert events.sql("SELECT * FROM floats") == [(0.1, 0.5, [0.1])]
 
     source = "SELECT range AS id, 'row ' || range AS s FROM range"
     duck.execute(f"CREATE TABLE weir.main.t AS {source}({COUNT // 2})")

@@ -1,5 +1,6 @@
-#include "sql/array_literals.h"
+#include "sql/bare_literals.h"
 
+#include "base/quote.h"
 #include "sql/token.h"
 
 /* A JSON object need not cost a trial. */
@@ -14,14 +15,41 @@ static bool looks_like_array(struct token token) {
     return !key_end || key_end[1] != ':';
 }
 
+/* DuckDB would decode the first pair of digits, and keep the rest as letters. */
+static bool looks_like_bytea(struct token token) {
+    const char *start = token.kind == TOKEN_ESCAPED_STRING ? "'\\\\x" : "'\\x";
+    size_t at = token.kind == TOKEN_ESCAPED_STRING, size = strlen(start);
+    if ((token.kind != TOKEN_STRING && token.kind != TOKEN_ESCAPED_STRING) ||
+        token.text.size <= at + size || memcmp(token.text.data + at, start, size) != 0)
+        return false;
+    for (at += size; at < token.text.size - 1; at++)
+        if (hex_digit_value(token.text.data[at]) < 0)
+            return false;
+    return true;
+}
+
 /* The rewriter sees to one that has a cast, or is the argument of ANY. */
 static bool is_bare(struct token opener, struct token token, struct bytes rest) {
-    return looks_like_array(token) && !TOKEN_IS_ANY(opener, "ANY", "SOME", "ALL", "CAST") &&
+    return (looks_like_array(token) || looks_like_bytea(token)) &&
+           !TOKEN_IS_ANY(opener, "ANY", "SOME", "ALL", "CAST") &&
            !token_is(token_next(&rest), "::");
 }
 
-static bool is_known_list(const struct type *type) {
+static bool needs_cast(struct token token, const struct type *type) {
+    if (looks_like_bytea(token))
+        return type->id == TYPE_BLOB;
     return type->id == TYPE_LIST && type->children[0].type.id != TYPE_NULL;
+}
+
+/* The rewriter decodes PostgreSQL's hex only under PostgreSQL's name for the type. */
+static void write_cast(struct buffer *out, const struct type *type) {
+    buffer_add_string(out, "::");
+    if (type->id == TYPE_BLOB)
+        buffer_add_string(out, "bytea");
+    else if (type->children[0].type.id == TYPE_BLOB)
+        buffer_add_string(out, "bytea[]");
+    else
+        type_write_sql(out, type);
 }
 
 /* Copies `sql`. Without `types` it makes the trial, in which the bare strings alone are parameters;
@@ -34,10 +62,9 @@ static size_t respell(struct buffer *out, struct bytes sql, const struct schema 
         bool bare = is_bare(opener, token, sql);
         opener = token_is(token, "(") ? before : (struct token){TOKEN_END};
         count += bare;
-        if (bare && types && is_known_list(&types->fields[count - 1].type)) {
+        if (bare && types && needs_cast(token, &types->fields[count - 1].type)) {
             buffer_add(out, copied, (size_t)(sql.data - copied));
-            buffer_add_string(out, "::");
-            type_write_sql(out, &types->fields[count - 1].type);
+            write_cast(out, &types->fields[count - 1].type);
         } else if (!types && (bare || token.kind == TOKEN_PARAMETER)) {
             buffer_add(out, copied, (size_t)(token.text.data - copied));
             if (bare)
@@ -53,8 +80,9 @@ static size_t respell(struct buffer *out, struct bytes sql, const struct schema 
     return count;
 }
 
-void array_literals_cast(struct session *session, struct buffer *sql) {
-    if (sql->failed || sql->size == 0 || !memmem(sql->data, sql->size, "'{", 2))
+void bare_literals_cast(struct session *session, struct buffer *sql) {
+    if (sql->failed || sql->size == 0 ||
+        (!memmem(sql->data, sql->size, "'{", 2) && !memmem(sql->data, sql->size, "\\x", 2)))
         return;
     struct buffer trial = {0}, cast = {0};
     struct statement *statement = NULL;

@@ -1,4 +1,4 @@
-"""A bare '{a,b}' is an array where one is wanted, and stays a string anywhere else."""
+r"""A bare '{a,b}' or '\x00ff' is an array or bytes where those are wanted, and else a string."""
 
 import pytest
 
@@ -21,4 +21,9 @@ def test_a_bare_string_takes_the_type_of_its_place(server, name):
         assert db.execute("UPDATE t SET counts = '{}' WHERE counts = '{3}'").rowcount == 1
         found = db.execute("SELECT counts, coalesce(NULL::INT[], '{4}'), '{x}' FROM t WHERE id = 2")
         assert found.fetchall() == [([], [4], "{x}")]
+
+        db.execute("CREATE TABLE b (raw BYTEA, many BYTEA[], s TEXT)")
+        db.execute(r"""INSERT INTO b VALUES ('\x005bff', '{"\\x00ff"}', '\x005bff')""")
+        found = db.execute(r"FROM b WHERE raw = E'\\x005bff' AND raw <> '\x'")
+        assert found.fetchall() == [(b"\0[\xff", [b"\0\xff"], r"\x005bff")]
     server.sql(f"DROP DATABASE {name}")
