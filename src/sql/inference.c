@@ -197,6 +197,55 @@ enum status inference_complete(struct statement *statement, struct bytes sql, st
     return in.status;
 }
 
+/* `p` is at a type's name, and passes it. */
+static struct bytes take_type(struct parser *p) {
+    const uint8_t *start = p->token.text.data;
+    do
+        parser_skip(p);
+    while (parser_accept(p, "."));
+    while (TOKEN_IS_ANY(p->token, "PRECISION", "WITH", "WITHOUT", "TIME", "ZONE", "(", "["))
+        parser_skip(p);
+    return parser_text_since(p, start);
+}
+
+static enum status settle_by_cast(struct statement *statement, size_t number, struct bytes type,
+                                  struct error *err) {
+    struct statement apart = {.session = statement->session, .command = statement->command};
+    struct engine_statement *prepared = NULL;
+    struct buffer sql = {0};
+    buffer_printf(&sql, "SELECT $1::%.*s", BYTES_ARG(type));
+    enum status status = query_prepare_text(&apart, &sql, &prepared, err);
+    if (status != STATUS_OK)
+        return status >= STATUS_CANCELLED ? status : STATUS_OK;
+    struct field *types = calloc(number, sizeof *types);
+    if (types)
+        types[number - 1] = engine_statement_parameters(prepared)->fields[0];
+    status = types ? statement_infer(statement, types, number, err) : error_no_memory(err);
+    free(types);
+    engine_statement_destroy(prepared);
+    return status;
+}
+
+enum status inference_from_casts(struct statement *statement, struct bytes sql,
+                                 const struct schema *inferred, struct error *err) {
+    struct error ignored;
+    struct parser p = parser_of(sql, NULL, &ignored);
+    enum status status = STATUS_OK;
+    size_t trials = inferred->count > 0 ? INFERENCE_MAX_TRIALS : 0;
+    while (status == STATUS_OK && trials > 0 && p.token.kind != TOKEN_END) {
+        struct token token = parser_take(&p);
+        size_t number = token.kind == TOKEN_PARAMETER ? token_parameter(token) : 0;
+        if (number == 0 || number > inferred->count ||
+            inferred->fields[number - 1].type.id != TYPE_VARCHAR ||
+            statement->parameters->fields[number - 1].type.id != TYPE_NULL ||
+            !parser_accept(&p, "::") || TOKEN_IS_ANY(p.token, "TEXT", "VARCHAR"))
+            continue;
+        trials--;
+        status = settle_by_cast(statement, number, take_type(&p), err);
+    }
+    return status;
+}
+
 /* `p` is at a select list. */
 static void match_items(struct parser *p, const struct schema *targets, struct field *types) {
     for (size_t column = 0; column < targets->count; column++) {

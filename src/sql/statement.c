@@ -143,7 +143,9 @@ static enum status infer_from_engine(struct statement *statement, struct bytes s
     if (status != STATUS_OK)
         return status;
     const struct schema *inferred = engine_statement_parameters(statement->prepared);
-    status = statement_infer(statement, inferred->fields, inferred->count, err);
+    status = inference_from_casts(statement, sql, inferred, err);
+    if (status == STATUS_OK)
+        status = statement_infer(statement, inferred->fields, inferred->count, err);
     struct buffer scratch = {0};
     if (status == STATUS_OK)
         status = inference_complete(statement, query_settle(statement, sql, NULL, &scratch), err);
