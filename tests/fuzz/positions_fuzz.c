@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "engine/internal.h"
+#include "sql/numerics.h"
 #include "sql/operand.h"
 #include "sql/position.h"
 
@@ -25,12 +26,35 @@ static void check_operands(struct bytes sql, struct arena *arena) {
     }
 }
 
+/* Absorbing casts may only blank, and leaves every parameter where it was. */
+static void check_casts(struct bytes sql, struct arena *arena) {
+    static const struct field given[] = {{"", {TYPE_NULL}}, {"", {TYPE_INT32}}, {"", {TYPE_NULL}}};
+    struct bytes rest = sql;
+    for (struct token token; (token = token_next(&rest)).kind != TOKEN_END;)
+        if (token.kind == TOKEN_PARAMETER && token_parameter(token) - 1 >= COUNT_OF(given))
+            return;
+    uint8_t *text = (uint8_t *)arena_string(arena, sql);
+    struct schema *declared = NULL;
+    struct error err;
+    enum status status = schema_create(given, COUNT_OF(given), &declared, &err);
+    if (status == STATUS_OK)
+        status = numerics_absorb_casts(text, sql.size, &declared, &err);
+    assert(status == STATUS_OK && declared->fields[1].type.id == TYPE_INT32);
+    for (size_t i = 0; i < sql.size; i++)
+        assert(text[i] == sql.data[i] || text[i] == ' ');
+    rest = sql;
+    for (struct token token; (token = token_next(&rest)).kind != TOKEN_END;)
+        assert(token.kind != TOKEN_PARAMETER || text[token.text.data - sql.data] == '$');
+    schema_release(declared);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct arena arena = {0};
     const char *sql = arena_string(&arena, bytes_of(data, MIN(size, 1024)));
     size_t length = strlen(sql);
     const char *other = length < size ? sql + MIN(length + 1, 1024) : "";
     check_operands(bytes_of_string(sql), &arena);
+    check_casts(bytes_of_string(sql), &arena);
     assert(failure_locate(other, sql) <= length + 1);
 
     struct error err;
