@@ -53,7 +53,8 @@ def test_psql_describes_a_database(server, database):
     ]
     assert psql(r"\d+ t")[0] == "id|bigint||not null||plain|||the key"
     assert psql(r"\d+ v") == ["id|bigint||||plain|"]
-    assert psql(r"\sv v") == ["CREATE OR REPLACE VIEW main.v AS", " SELECT id FROM t"]
+    source = "main.t" if database.endswith("__stream") else "t"
+    assert psql(r"\sv v") == ["CREATE OR REPLACE VIEW main.v AS", f" SELECT id FROM {source}"]
     assert psql(r"\du") == ["admin|Superuser, Create role, Create DB, Bypass RLS|{}"]
     assert psql(r"\df") == psql(r"\dT") == psql(r"\di") == psql(r"\dm") == psql(r"\ds") == []
 

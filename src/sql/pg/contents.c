@@ -70,6 +70,8 @@ static void write_unhidden(struct buffer *out, struct bytes sql) {
         else
             continue;
         buffer_add(out, copied, (size_t)(token.text.data - copied));
+        while (out->size > 1 && memcmp(out->data + out->size - 2, "  ", 2) == 0)
+            out->size--;
         buffer_add_string(out, shown);
         copied = sql.data;
     }
