@@ -6,11 +6,8 @@ import subprocess
 import pytest
 
 from bench.postgres import serve_postgres
-<<<<<<< Updated upstream
 from harness import ROOT
-=======
 from replay import shop, tool  # noqa: F401 - fixtures
->>>>>>> Stashed changes
 from targets import Target
 
 PGJDBC = ROOT / ".deps/pgjdbc/postgresql.jar"
