@@ -187,6 +187,9 @@ enum status ddl_execute(struct call *call, struct error *err) {
         [DDL_COMMENT] = comment,
     };
     struct job job = {call, call->route.lake, call->route.schema, call->route.name};
+    /* Makes a warning of the notice that it cannot be rolled back. */
+    if (call->session->transaction.state == TRANSACTION_OPEN)
+        call->result->notice_cause = STATUS_IN_TRANSACTION;
     enum status status = ddl_parse(call->command, &job.arena, &job.ddl, err);
     if (!status)
         status = runners[job.ddl.kind](&job, err);

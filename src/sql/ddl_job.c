@@ -6,7 +6,10 @@ struct lake_wait job_wait(const struct job *job) {
 }
 
 enum status job_lock(struct job *job, struct error *err) {
-    return lake_begin_change(job->lake, job_wait(job), &job->contents, err);
+    presence_begin_wait(job->call->session);
+    enum status status = lake_begin_change(job->lake, job_wait(job), &job->contents, err);
+    presence_end_wait(job->call->session);
+    return status;
 }
 
 void job_unlock(struct job *job) {
@@ -66,7 +69,10 @@ enum status job_apply(struct job *job, struct lake_edit edit, struct error *err)
 enum status job_excuse(struct job *job, bool excused, const struct error *err) {
     if (!excused)
         return error_status(err);
-    result_add_notice(job->call->result, "%s, skipping", err->message);
+    struct result *result = job->call->result;
+    result_add_notice(result, "%s, skipping", err->message);
+    if (!result->notice_cause && status_family(err->status) == STATUS_EXISTS)
+        result->notice_cause = err->status;
     return STATUS_OK;
 }
 

@@ -14,7 +14,9 @@ class Session:
     def __init__(self, server, catalog):
         self.server, self.catalog, self.notices = server, catalog, []
         self.connection = server.connect(catalog, prepare_threshold=None)
-        self.connection.add_notice_handler(lambda n: self.notices.append(n.message_primary))
+        self.connection.add_notice_handler(
+            lambda n: self.notices.append(f"{n.severity} {n.sqlstate}: {n.message_primary}")
+        )
 
     def __call__(self, sql, parameters=None):
         self.notices.clear()
@@ -62,7 +64,7 @@ def test_schemas_hold_streams_and_views(db):
     for name in ("sales", "main", "public"):
         db.refuses(f"CREATE SCHEMA {name}", "42P06")
         db(f"CREATE SCHEMA IF NOT EXISTS {name}")
-        assert "skipping" in db.notices[0]
+        assert db.notices == [f'NOTICE 42P06: schema "{name}" already exists, skipping']
     for name in ("_weir_x", "pg_x", "information_schema", "memory", db.catalog):
         with pytest.raises(psycopg.Error, match="reserved|ambiguous"):
             db(f"CREATE SCHEMA {name}")
@@ -348,7 +350,7 @@ def test_ddl_in_a_transaction_takes_effect_at_once_and_says_so(db):
     db("CREATE TABLE t (a INT); BEGIN; INSERT INTO t VALUES (1)")
     for sql in ("ALTER TABLE t ADD b INT DEFAULT 2", "CREATE TABLE u AS FROM t", "CREATE SCHEMA s"):
         db(sql)
-        assert "ROLLBACK will not undo it" in db.notices[0]
+        assert db.notices[0].startswith("WARNING") and "ROLLBACK will not undo it" in db.notices[0]
     db("INSERT INTO t VALUES (3, 4)")
     assert db("FROM t ORDER BY a") == [(1, 2), (3, 4)]
     db("ROLLBACK")
@@ -378,7 +380,8 @@ def test_other_sessions_statements_and_results_across_ddl(db):
         db("CREATE OR REPLACE TABLE t (a BIGINT)")
         other.execute(insert, [6])
         assert other.execute(total).fetchone()[0] == 6
-        other.execute("BEGIN; INSERT INTO t VALUES (7)")
+        other.execute("BEGIN")
+        other.execute(insert, [7])
         db("DROP TABLE t")
         with pytest.raises(errors.UndefinedTable):
             other.execute("COMMIT")
@@ -404,3 +407,19 @@ def test_outside_writers_carry_on_after_our_changes(db):
         )
         lake.execute("CALL ducklake_merge_adjacent_files('lake', 't')")
     assert db("SELECT sum(a), sum(c) FROM t") == [(10, 9)]
+
+
+def test_a_snapshot_keeps_its_columns_and_ddl_waits_only_for_corrections(db):
+    db("CREATE TABLE t (a INT, b INT); INSERT INTO t VALUES (1, 2); FLUSH")
+    db("INSERT INTO t VALUES (3, 4)")
+    with db.server.connect(db.catalog) as other:
+        other.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        before = other.execute("FROM t ORDER BY 1").fetchall()
+        db("ALTER TABLE t RENAME a TO x, RENAME b TO a, DROP x, ADD b INT DEFAULT 9")
+        assert other.execute("SELECT a, b FROM t ORDER BY 1").fetchall() == before
+        other.execute("COMMIT; BEGIN; DELETE FROM t WHERE a = 2 AND b = 9")
+        db("SET lock_timeout = 1")
+        db.refuses("ALTER TABLE t DROP b", "55P03")
+        other.execute("COMMIT")
+    db("RESET lock_timeout; ALTER TABLE t ALTER a TYPE BIGINT; UPDATE t SET a = a + 4000000000")
+    db.agrees({"SELECT a, b FROM t": [(4000000004, 9)]})
