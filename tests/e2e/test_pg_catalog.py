@@ -153,6 +153,22 @@ def test_a_transaction_on_a_plain_database_sees_its_own_ddl(make_server):
     assert server.psql("-c", r"\df", database="plain").stdout == 'main|m|"any"|x "any"|func\n'
 
 
+def test_the_catalogs_values_can_be_kept_in_tables_and_views(server, database):
+    query = (
+        "SELECT current_user AS who, oid::regclass AS r, oid, relkind, current_schemas(false) AS s"
+    )
+    query += " FROM pg_class WHERE relname = 'pg_am'::name -- one row"
+    with server.connect(database) as connection:
+        connection.execute(f"CREATE TABLE t AS {query}")
+        connection.execute(f"CREATE VIEW v AS {query}")
+        definition = value(connection, "pg_get_viewdef('v')")
+        assert "weir" not in definition
+        for source in ("FROM t", "FROM v", definition):
+            assert connection.execute(source).fetchall() == [
+                ("admin", "pg_am", 2601, "r", ["main"])
+            ]
+
+
 def test_a_view_that_no_longer_binds_is_still_listed(server):
     server.create_catalog("broken")
     server.sql("CREATE TABLE t (a INT); CREATE VIEW v AS FROM t; DROP TABLE t", "broken")

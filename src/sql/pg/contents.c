@@ -55,24 +55,42 @@ static void write_constant(struct buffer *out, struct token literal, uint32_t ty
     }
 }
 
-/* Names the catalog's own functions and relations as their user did, and leaves out
+/* What PostgreSQL calls one of the engine's own types or functions; empty for any other token. */
+static struct bytes public_name(struct token token) {
+    size_t prefix = strlen(ENGINE_HIDDEN_PREFIX), suffix = strlen("_name");
+    if (token.kind == TOKEN_QUOTED_NAME)
+        token = (struct token){TOKEN_WORD, bytes_of(token.text.data + 1, token.text.size - 2)};
+    if (token.kind != TOKEN_WORD || token.text.size <= prefix ||
+        memcmp(token.text.data, ENGINE_HIDDEN_PREFIX, prefix) != 0)
+        return bytes_of("", 0);
+    struct bytes name = bytes_of(token.text.data + prefix, token.text.size - prefix);
+    if (name.size > suffix && memcmp(name.data + name.size - suffix, "_name", suffix) == 0)
+        name.size -= suffix;
+    return name;
+}
+
+/* Names the catalog's own functions, types and relations as their user did, and leaves out
  * LAKE_OWN_CATALOG. */
 static void write_unhidden(struct buffer *out, struct bytes sql) {
     const uint8_t *copied = sql.data;
     size_t own_size = strlen(LAKE_OWN_CATALOG);
     for (struct token token; (token = token_next(&sql)).kind != TOKEN_END;) {
         const char *shown = "";
+        struct bytes name = bytes_of("", 0);
         if (token_is(token, "{") && sql.size + 1 >= own_size &&
             memcmp(token.text.data, LAKE_OWN_CATALOG, own_size) == 0)
             sql = bytes_of(token.text.data + own_size, sql.size + 1 - own_size);
         else if (token_is(token, PG_DATABASE) && token_is(token_next(&sql), "."))
             shown = token_is(token_next(&sql), "info") ? "information_schema" : "pg_catalog";
+        else if ((name = public_name(token)).size > 0)
+            shown = "pg_catalog.";
         else
             continue;
         buffer_add(out, copied, (size_t)(token.text.data - copied));
         while (out->size > 1 && memcmp(out->data + out->size - 2, "  ", 2) == 0)
             out->size--;
         buffer_add_string(out, shown);
+        buffer_add_bytes(out, name);
         copied = sql.data;
     }
     buffer_add(out, copied, (size_t)(sql.data - copied));

@@ -209,9 +209,7 @@ static bool remove_from_array(struct rewriter *r, const struct callee *f, const 
         return false;
     rewrite_replace(r, f->first, f->last, "list_filter");
     /* The parameter must hide no column that the second argument names. */
-    rewrite_replace(r, comma, comma,
-                    ", lambda " ENGINE_HIDDEN_PREFIX "element: " ENGINE_HIDDEN_PREFIX
-                    "element IS DISTINCT FROM (");
+    rewrite_replace(r, comma, comma, ", lambda _weir_element: _weir_element IS DISTINCT FROM (");
     rewrite_replace(r, r->at - 1, r->at - 1, "))");
     return true;
 }
