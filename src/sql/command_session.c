@@ -203,4 +203,6 @@ void command_parse_show(struct parser *p, struct command *c) {
     c->name = all ? NULL : accept_variable(p);
     if (p->token.kind != TOKEN_END || !(all || (c->name && variable_is_known(c->name))))
         c->kind = COMMAND_QUERY;
+    if (p->token.kind != TOKEN_END)
+        c->name = NULL;
 }

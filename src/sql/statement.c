@@ -128,6 +128,8 @@ enum status session_prepare(struct session *session, struct bytes sql,
     if (status == STATUS_OK && command->kind == COMMAND_QUERY && !statement->constants &&
         !command->registers)
         status = query_prepare(statement, command->text, err);
+    if (status == STATUS_NO_TABLE && command->name && strcmp(command->tag, "SHOW") == 0)
+        status = variables_refuse_unknown(command->name, err); /* nor is it a variable */
     if (status == STATUS_OK && command->kind == COMMAND_DECLARE)
         status = session_prepare(session, command->body, declared, &statement->inner, err);
     if (status == STATUS_OK)

@@ -43,7 +43,7 @@ static enum status write_in_engine(struct call *call, struct error *err) {
     if (creates_from_query(call->command))
         call->result->tag = "SELECT";
     session->has_temporary |= !call->route.lake;
-    if (!session->transaction.in_engine)
+    if (!session->transaction.engine_open)
         warn_if_in_transaction(call);
     return status;
 }

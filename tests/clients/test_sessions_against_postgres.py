@@ -46,6 +46,7 @@ def test_values_are_read_and_shown_alike(pair):
         SET search_path = ''; SHOW search_path
         SET SCHEMA 'public'; SHOW search_path
         SET no_such_thing = 1
+        SHOW no_such_thing
         SET server_version = '9'
         SHOW app.tenant
         SELECT current_setting('app.tenant')

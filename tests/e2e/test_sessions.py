@@ -102,7 +102,7 @@ class TestVariables:
         assert "statement timeout" in answer.json()["error"]
 
 
-@pytest.mark.parametrize("name", ["paths"])
+@pytest.mark.parametrize("name", ["paths__stream", "paths"])
 def test_the_search_path_leads_reads_and_writes_alike(server, name):
     with server.connect(server.create_catalog(name)) as db:
         db.execute("CREATE TABLE public.t (a TEXT); INSERT INTO public.t VALUES ('main')")
@@ -130,17 +130,11 @@ def test_the_search_path_leads_reads_and_writes_alike(server, name):
 
 
 class TestStopping:
-    def test_a_statement_timeout_ends_only_that_statement(self, db):
-        for slow in ENDLESS, "COPY (FROM range(1000000000000)) TO STDOUT":
-            with pytest.raises(errors.QueryCanceled, match="statement timeout"):
-                with db.transaction():
-                    db.execute("SET LOCAL statement_timeout = 30")
-                    if slow is ENDLESS:
-                        db.execute(slow)
-                    with db.cursor().copy(slow) as copy:
-                        for _ in copy:
-                            pass
-            assert one(db, "SELECT count(*) FROM range(3)") == 3
+    @pytest.mark.parametrize("slow", [ENDLESS, "SELECT repeat('x', 999) FROM range(1000000000000)"])
+    def test_a_statement_timeout_ends_only_that_statement(self, raw, slow):
+        assert raw.ask(query(f"SET LOCAL statement_timeout = 30; {slow}")).endswith("E57014 ZI")
+        assert b"statement timeout" in raw.bodies("E")[0]
+        assert raw.ask(query("SELECT count(*) FROM range(3)")) == "T D C(SELECT 1) ZI"
 
     def test_an_idle_session_is_told_why_it_ends(self, raw):
         assert raw.ask(query("SET idle_session_timeout = 20")).endswith("ZI")

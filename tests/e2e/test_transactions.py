@@ -67,6 +67,14 @@ class TestIsolation:
         db.execute("COMMIT")
         assert (ids(db), ids(db, "u"), ids(db, "plain.t")) == ([3, 9], [1, 3], [1, 3])
 
+    def test_repeatable_read_keeps_its_snapshot_when_a_column_is_added(self, db, other):
+        db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        assert ids(db) == [1]
+        other.execute("ALTER TABLE t ADD COLUMN more INT; INSERT INTO t VALUES (2, 'y', 2)")
+        assert db.execute("FROM t").fetchall() == [(1, "x")]
+        db.execute("COMMIT")
+        assert db.execute("FROM t ORDER BY id").fetchall() == [(1, "x", None), (2, "y", 2)]
+
     @pytest.mark.parametrize("change", ["INSERT INTO t VALUES (2)", "UPDATE t SET s = 'theirs'"])
     def test_repeatable_read_corrects_only_what_it_has_seen(self, db, other, change):
         db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; FROM t")
@@ -84,6 +92,13 @@ class TestIsolation:
         db.execute("INSERT INTO new VALUES (5)")
         assert ids(db, "new") == [5]
         db.execute("COMMIT; DROP TABLE new")
+
+    @pytest.mark.parametrize(("level", "kept"), [("READ COMMITTED", [1]), ("REPEATABLE READ", [])])
+    def test_a_temporary_table_says_when_it_is_not_rolled_back(self, db, level, kept):
+        db.execute("CREATE TEMP TABLE scratch (id INT)")
+        db.execute(f"BEGIN ISOLATION LEVEL {level}; INSERT INTO scratch VALUES (1); ROLLBACK")
+        assert ids(db, "scratch") == kept
+        assert any("will not undo" in notice for notice in db.notices) == bool(kept)
 
     def test_serializable_reads_or_writes(self, db):
         db.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO t VALUES (2); COMMIT AND CHAIN")
@@ -108,6 +123,7 @@ class TestIsolation:
 
 
 class TestSavepoints:
+    @pytest.mark.slow
     def test_random_ones_keep_exactly_the_right_rows_through_a_crash(self, make_server):
         """Segments are small, so that the larger inserts go to a side file."""
         server = make_server("--log-segment-size", "1MiB")
@@ -138,9 +154,9 @@ class TestSavepoints:
 
     def test_a_failed_copy_goes_back_to_one(self, db):
         db.execute("BEGIN; INSERT INTO t VALUES (2)")
-        with pytest.raises(errors.NotNullViolation), db.transaction():
-            with db.cursor().copy("COPY t (id) FROM STDIN") as copy:
-                copy.write("7\n" * 600_000 + "\\N\n")
+        load = db.cursor().copy("COPY t (id) FROM STDIN")
+        with pytest.raises(errors.NotNullViolation), db.transaction(), load as copy:
+            copy.write("7\n" * 600_000 + "\\N\n")
         db.execute("INSERT INTO t VALUES (3); COMMIT")
         assert ids(db) == [1, 2, 3]
 
