@@ -29,8 +29,24 @@ static bool creates_from_query(const struct command *command) {
     return false;
 }
 
+/* It stands for main, whose tables a new one would take from those who call it that. */
+static bool creates_public(const struct call *call) {
+    const struct command *command = call->command;
+    return command->creates && command->object == OBJECT_SCHEMA && call->route.lake &&
+           strcasecmp(call->route.name, "public") == 0;
+}
+
+static enum status refuse_public(struct call *call, struct error *err) {
+    if (!call->command->if_exists)
+        return error_set(err, STATUS_SCHEMA_EXISTS, "schema \"public\" already exists");
+    result_warn(call->result, STATUS_SCHEMA_EXISTS, "schema \"public\" already exists, skipping");
+    return STATUS_OK;
+}
+
 static enum status write_in_engine(struct call *call, struct error *err) {
     struct session *session = call->session;
+    if (creates_public(call))
+        return refuse_public(call, err);
     enum status status =
         call->route.lake ? transaction_join_engine(session, call->route.lake, err) : STATUS_OK;
     if (status == STATUS_OK && insert_plain_returns(call->command, &call->route))

@@ -122,8 +122,12 @@ def test_the_search_path_leads_reads_and_writes_alike(server, name):
         with pytest.raises(errors.InvalidSchemaName):
             db.execute("CREATE TABLE nowhere (a INT)")
 
-        db.execute("CREATE SCHEMA public; CREATE TABLE public.t (a TEXT); USE public")
+        with pytest.raises(errors.DuplicateSchema):
+            db.execute("CREATE SCHEMA public")
+        db.execute("CREATE SCHEMA IF NOT EXISTS public; CREATE SCHEMA s; USE s")
+        db.execute("CREATE TABLE t (a TEXT)")
         assert db.execute("FROM t").fetchall() == []
+        assert one(db, "SELECT count(*) FROM public.t") == 2
         db.execute("USE weir; DISCARD ALL")
         assert db.execute("SELECT current_database(), count(*) FROM t").fetchone() == (name, 2)
     server.sql(f"DROP DATABASE {name}")

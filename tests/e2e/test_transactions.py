@@ -67,6 +67,12 @@ class TestIsolation:
         db.execute("COMMIT")
         assert (ids(db), ids(db, "u"), ids(db, "plain.t")) == ([3, 9], [1, 3], [1, 3])
 
+    @pytest.mark.parametrize("look", ["SHOW ALL TABLES", "FROM pg_class", "DESCRIBE t"])
+    def test_a_look_at_the_catalog_takes_no_snapshot_ahead_of_the_rows(self, db, other, look):
+        db.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {look}")
+        other.execute("FLUSH")
+        assert ids(db) == [1]
+
     def test_repeatable_read_keeps_its_snapshot_when_a_column_is_added(self, db, other):
         db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
         assert ids(db) == [1]
