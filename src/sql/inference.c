@@ -226,6 +226,10 @@ static enum status settle_by_cast(struct statement *statement, size_t number, st
     return status;
 }
 
+static bool is_text_or_open(const struct type *type) {
+    return type->id == TYPE_VARCHAR || type->id == TYPE_NULL;
+}
+
 enum status inference_from_casts(struct statement *statement, struct bytes sql,
                                  const struct schema *inferred, struct error *err) {
     struct error ignored;
@@ -236,7 +240,7 @@ enum status inference_from_casts(struct statement *statement, struct bytes sql,
         struct token token = parser_take(&p);
         size_t number = token.kind == TOKEN_PARAMETER ? token_parameter(token) : 0;
         if (number == 0 || number > inferred->count ||
-            inferred->fields[number - 1].type.id != TYPE_VARCHAR ||
+            !is_text_or_open(&inferred->fields[number - 1].type) ||
             statement->parameters->fields[number - 1].type.id != TYPE_NULL ||
             !parser_accept(&p, "::") || TOKEN_IS_ANY(p.token, "TEXT", "VARCHAR"))
             continue;

@@ -11,8 +11,8 @@ enum {
 /* `sql` is the part of the statement that query_prepare has just accepted. */
 MUST_CHECK enum status inference_complete(struct statement *statement, struct bytes sql,
                                           struct error *err);
-/* DuckDB takes $1::int8::text to be text. Given what it `inferred` from `sql`, settles each such
- * parameter by its first cast. */
+/* DuckDB does not take $1::int8::text to be a bigint. Given what it `inferred` from `sql`, settles
+ * each such parameter by its first cast. */
 MUST_CHECK enum status inference_from_casts(struct statement *statement, struct bytes sql,
                                             const struct schema *inferred, struct error *err);
 /* For INSERT ... SELECT $1, $2 into a stream: an item that is only a parameter has its column's

@@ -32,6 +32,11 @@ static bool names_engine_database(const char *name) {
            strncasecmp(name, ENGINE_HIDDEN_PREFIX, strlen(ENGINE_HIDDEN_PREFIX)) == 0;
 }
 
+static bool names_temporary(const char *schema) {
+    return strcasecmp(schema, "temp") == 0 || strcasecmp(schema, "pg_temp") == 0 ||
+           strcasecmp(schema, "pg_temp_1") == 0;
+}
+
 /* A streaming catalog holds no object of these kinds, so there the name is a temporary one's. */
 static bool drops_temporary_kind(const struct command *command) {
     enum command_object object = command->object;
@@ -118,7 +123,7 @@ enum status session_route(struct session *session, const struct command *command
                           struct error *err) {
     const struct qualified_name *target = &command->target;
     *out = (struct route){.schema = "main"};
-    if (command->temporary || (target->count > 1 && strcasecmp(target->parts[0], "temp") == 0))
+    if (command->temporary || (target->count > 1 && names_temporary(target->parts[0])))
         return STATUS_OK;
     out->name = target->parts[target->count - 1];
     if (target->count == 1)

@@ -1,5 +1,6 @@
 """DuckDB's postgres extension."""
 
+import duckdb
 import pytest
 
 from targets import COLUMNS, ROWS
@@ -61,3 +62,12 @@ def test_writing_and_scanning_gives_every_row_once(events, duck):
     assert events.sql("SELECT min(id) FROM t") == [(0,)]
     duck.execute("DROP TABLE weir.main.t")
     assert events.sql("SELECT to_regclass('t') IS NULL") == [(True,)]
+
+
+def test_changes_by_address_are_refused_and_statements_pass_through(events, duck):
+    if events.kind != "postgres":
+        for change in ("UPDATE weir.main.events SET s = 'x'", "DELETE FROM weir.main.events"):
+            with pytest.raises(duckdb.Error, match="ctid"):
+                duck.execute(f"{change} WHERE id = 1")
+    duck.execute("CALL postgres_execute('weir', 'DELETE FROM events WHERE id > 3')")
+    assert duck.sql("FROM weir.main.events ORDER BY id").fetchall() == ROWS[:3]

@@ -58,6 +58,10 @@ def test_the_catalog_page(make_server, tmp_path):
     check_examples("docs/catalog.md", tmp_path, make_server().pg_environment())
 
 
+def test_the_clients_page(make_server, tmp_path):
+    check_examples("docs/clients.md", tmp_path, make_server().pg_environment())
+
+
 def test_the_http_page(make_server, tmp_path):
     server = make_server()
     check_examples("docs/http.md", tmp_path, {"WEIR": server.url, "PASSWORD": server.password})
