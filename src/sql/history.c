@@ -129,12 +129,25 @@ static enum status rewrite_table(struct rewrite *r, struct parser *p, const uint
     return STATUS_OK;
 }
 
+/* The rewriter has put the catalog layer's schema in front. */
+static bool accept_current_database(struct parser *p) {
+    struct parser ahead = *p;
+    while (token_is(parser_peek(&ahead), ".")) {
+        (void)parser_take(&ahead);
+        (void)parser_take(&ahead);
+    }
+    if (!parser_accept(&ahead, "current_database ( )"))
+        return false;
+    *p = ahead;
+    return true;
+}
+
 /* Takes a first argument that is sure to name one database; else NULL. */
 static const char *take_database(const struct rewrite *r, struct parser *p) {
     const char *database = NULL;
     if (p->token.kind == TOKEN_STRING || p->token.kind == TOKEN_ESCAPED_STRING)
         database = parser_value(p);
-    else if (parser_accept(p, "current_database ( )") || parser_accept(p, "current_catalog"))
+    else if (accept_current_database(p))
         database = r->resolver->current_database;
     return TOKEN_IS_ANY(p->token, ",", ")") ? database : NULL;
 }

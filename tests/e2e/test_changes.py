@@ -282,6 +282,18 @@ def test_what_would_wait_for_its_own_lock_is_refused(catalog, db):
     assert rows(db, "UPDATE t SET s = 'added' RETURNING *") == [(3, "added")]
 
 
+def test_rows_from_before_a_change_of_columns_are_corrected(server, catalog, db):
+    db.execute("CREATE SCHEMA s; CREATE TABLE s.t (id INT, gone INT, f DOUBLE)")
+    db.execute("INSERT INTO s.t VALUES (1, 0, 1), (2, 0, 2), (3, 0, 3)")
+    for change in ("DROP gone", "ADD n INT DEFAULT 7", "ALTER id TYPE BIGINT", "RENAME TO u"):
+        db.execute(f"ALTER TABLE s.t {change}")
+    db.execute("UPDATE s.u SET f = '-0' WHERE id = 1; UPDATE s.u SET n = n + 1 WHERE id < 3")
+    expected = [(1, 0, 8), (2, 2, 8), (3, 3, 7)]
+    assert rows(db, "FROM s.u ORDER BY id") == expected
+    with server.lake(catalog) as lake:
+        assert lake.sql("SELECT id, f, n FROM s.u ORDER BY id").fetchall() == expected
+
+
 def test_insert_returns_the_rows_as_stored(db):
     db.execute("CREATE TABLE t (id UUID DEFAULT uuid(), n BIGINT, s TEXT DEFAULT 'x')")
     cursor = db.execute("INSERT INTO t (n) VALUES (%s), (2) RETURNING *", [1])

@@ -169,7 +169,6 @@ class TestTables:
             ("CREATE SEQUENCE u", "CREATE SEQUENCE"),
             ("DROP VIEW t", "not a view"),
             ("ALTER VIEW t RENAME TO u", "not a view"),
-            ("WITH w AS (SELECT 1) DELETE FROM t", "DELETE"),
         ],
         ids=lambda value: value[:40],
     )

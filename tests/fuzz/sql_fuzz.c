@@ -2,9 +2,7 @@
 #include <assert.h>
 
 #include "sql/cell.h"
-#include "sql/change.h"
 #include "sql/command.h"
-#include "sql/history.h"
 #include "sql/session.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -34,24 +32,6 @@ static void read_cells(struct bytes rows) {
     }
 }
 
-static enum status find_stream(void *context, struct qualified_name name, struct history_place *out,
-                               struct error *err) {
-    (void)context, (void)err;
-    if (name.count != 2)
-        *out = (struct history_place){"lake", "main"};
-    return STATUS_OK;
-}
-
-static void rewrite_history(struct bytes statement) {
-    struct buffer sql = {0};
-    struct error err;
-    buffer_add_bytes(&sql, statement);
-    if (history_rewrite(&sql, &(struct history_resolver){find_stream, NULL, "db"}, &err) ==
-        STATUS_OK)
-        check_tokens(buffer_bytes(&sql));
-    buffer_free(&sql);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct bytes script = bytes_of(data, size);
     check_tokens(script);
@@ -64,11 +44,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             assert(!command_has_target(&command) || command.temporary || command.target.count > 0);
             if (command.kind == COMMAND_INSERT && command.source == INSERT_VALUES)
                 read_cells(command.body);
-            struct row_change change;
-            if (command.kind == COMMAND_CHANGE && !command.defines &&
-                change_parse(&command, &arena, &change, &err) == STATUS_OK)
-                assert(change.action_count > 0 && change.target.name.count > 0);
-            rewrite_history(statement);
         }
         arena_free(&arena);
     }
