@@ -205,9 +205,9 @@ enum status lake_create_table(struct lake *lake, const char *schema_name, const 
 }
 
 enum status lake_drop_table(struct lake *lake, const struct lake_table *table, struct error *err) {
-    struct lake_contents *contents = NULL;
-    if (lake_begin_change(lake, patiently, &contents, err))
+    if (lake_lock(lake, patiently, err))
         return error_status(err);
+    struct lake_contents *contents = lake_contents(lake);
     struct lake_edit edit = {EDIT_DROP, &table->id, 1};
     enum status status =
         lake_contents_table_by_id(contents, table->id)

@@ -408,7 +408,7 @@ void definition_write_name(struct metadata *m, const char *schema_name, const ch
     quote_sql_name(&m->sql, name);
 }
 
-static void write_column(struct buffer *sql, const struct field *column) {
+void definition_write_column(struct buffer *sql, const struct field *column) {
     quote_sql_name(sql, column->name);
     buffer_add_byte(sql, ' ');
     type_write_sql(sql, &column->type);
@@ -428,8 +428,8 @@ void definition_write_create(struct metadata *m, const char *schema_name, const 
     definition_write_name(m, schema_name, name);
     for (size_t i = 0; i < columns->count + COUNT_OF(own_columns); i++) {
         buffer_add_string(&m->sql, i == 0 ? " (" : ", ");
-        write_column(&m->sql,
-                     i < columns->count ? &columns->fields[i] : &own_columns[i - columns->count]);
+        definition_write_column(&m->sql, i < columns->count ? &columns->fields[i]
+                                                            : &own_columns[i - columns->count]);
     }
     buffer_add_byte(&m->sql, ')');
 }

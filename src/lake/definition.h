@@ -45,5 +45,6 @@ MUST_CHECK enum status definition_check_name(const char *kind, const char *name,
 void definition_write_type(struct buffer *sql, const struct type *type);
 /* lake."schema"."name" */
 void definition_write_name(struct metadata *m, const char *schema_name, const char *name);
+void definition_write_column(struct buffer *sql, const struct field *column);
 void definition_write_create(struct metadata *m, const char *schema_name, const char *name,
                              const struct schema *columns);

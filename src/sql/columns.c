@@ -14,11 +14,18 @@ enum {
 /* These words are reserved, so none can be a bare name. */
 static enum status check_clauses(struct bytes definitions, struct error *err) {
     size_t columns = 1;
+    size_t place = 0; /* in its column's definition */
     int depth = 0;
     for (struct token token; (token = token_next(&definitions)).kind != TOKEN_END;) {
         depth += token_nesting(token);
         if (depth != 1)
             continue;
+        place = TOKEN_IS_ANY(token, "(", ",") ? 0 : place + 1;
+        if (place == 2 && TOKEN_IS_ANY(token, "SERIAL", "BIGSERIAL", "SMALLSERIAL"))
+            return error_set(err, STATUS_UNSUPPORTED,
+                             "a stream has no sequences for %.*s: send the numbers, or use UUID "
+                             "DEFAULT uuidv7()",
+                             BYTES_ARG(token.text));
         if (TOKEN_IS_ANY(token, "PRIMARY", "UNIQUE", "FOREIGN", "REFERENCES", "CHECK", "COLLATE"))
             return error_set(err, STATUS_UNSUPPORTED,
                              "a stream cannot enforce %.*s; only NOT NULL and DEFAULT apply",

@@ -180,6 +180,7 @@ enum status ddl_execute(struct call *call, struct error *err) {
         [DDL_CREATE_SCHEMA] = create_schema,
         [DDL_CREATE_TABLE] = ddl_create_stream,
         [DDL_CREATE_TABLE_AS] = ddl_create_stream_as,
+        [DDL_CREATE_TABLE_LIKE] = ddl_create_stream_like,
         [DDL_CREATE_VIEW] = ddl_create_view,
         [DDL_DROP] = drop,
         [DDL_RENAME] = rename_relation,

@@ -73,7 +73,29 @@ static void parse_query(struct parser *p, struct ddl *ddl) {
         ddl->without_rows = parser_accept(p, "WITH NO DATA");
 }
 
+static void parse_like(struct parser *p, struct ddl *ddl) {
+    ddl->kind = DDL_CREATE_TABLE_LIKE;
+    ddl->model = parser_qualified_name(p);
+    while (TOKEN_IS_ANY(p->token, "INCLUDING", "EXCLUDING")) {
+        bool including = token_is(parser_take(p), "INCLUDING");
+        if (parser_accept(p, "ALL") || parser_accept(p, "DEFAULTS"))
+            ddl->with_defaults = including;
+        else if (TOKEN_IS_ANY(p->token, "CONSTRAINTS", "INDEXES", "IDENTITY", "GENERATED",
+                              "STATISTICS", "STORAGE", "COMPRESSION"))
+            (void)parser_take(p); /* a stream has none */
+        else
+            refuse(p, "that option of LIKE");
+    }
+    if (token_is(p->token, ","))
+        refuse(p, "LIKE beside other columns: add them with ALTER TABLE");
+    parser_expect(p, ")");
+}
+
 static void parse_create_table(struct parser *p, const struct command *command, struct ddl *ddl) {
+    if (parser_accept(p, "( LIKE")) {
+        parse_like(p, ddl);
+        return;
+    }
     struct parser ahead = *p;
     const uint8_t *start = p->token.text.data;
     if (token_is(p->token, "("))

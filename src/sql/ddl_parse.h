@@ -11,6 +11,7 @@ enum ddl_kind {
     DDL_CREATE_SCHEMA,
     DDL_CREATE_TABLE,
     DDL_CREATE_TABLE_AS,
+    DDL_CREATE_TABLE_LIKE,
     DDL_CREATE_VIEW,
     DDL_DROP,
     DDL_RENAME,
@@ -38,8 +39,10 @@ struct alteration {
 struct ddl {
     enum ddl_kind kind;
     bool replaces, cascade, without_rows;
-    struct bytes text;        /* the definitions in their brackets, or a query */
-    struct name_list columns; /* names for the query's */
+    struct bytes text;           /* the definitions in their brackets, or a query */
+    struct name_list columns;    /* names for the query's */
+    struct qualified_name model; /* LIKE */
+    bool with_defaults;
     const char *new_name;
     const char *comment; /* NULL for none */
 

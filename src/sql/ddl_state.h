@@ -74,6 +74,7 @@ MUST_CHECK enum status dependents_try(struct job *job, const char *trial, struct
 /* ddl_table.c, ddl_alter.c, ddl_view.c */
 MUST_CHECK enum status ddl_create_stream(struct job *job, struct error *err);
 MUST_CHECK enum status ddl_create_stream_as(struct job *job, struct error *err);
+MUST_CHECK enum status ddl_create_stream_like(struct job *job, struct error *err);
 /* Columns from bracketed definitions, whose text is ready for DuckDB. Frees `definitions`. */
 MUST_CHECK enum status ddl_define_columns(struct job *job, struct buffer *definitions,
                                           struct schema **out, struct error *err);

@@ -2,6 +2,7 @@
  * that nobody sees, and that takes its name and the other's place in one commit. */
 #include "base/quote.h"
 #include "base/sync.h"
+#include "lake/definition.h"
 #include "sql/columns.h"
 #include "sql/ddl_state.h"
 #include "sql/part.h"
@@ -135,6 +136,32 @@ static enum status create(struct job *job, struct buffer *definitions, bool fill
 enum status ddl_create_stream(struct job *job, struct error *err) {
     struct buffer definitions = {0};
     query_write_typed(&definitions, job->call->statement, job->ddl.text);
+    return create(job, &definitions, false, err);
+}
+
+enum status ddl_create_stream_like(struct job *job, struct error *err) {
+    struct command reader = {.kind = COMMAND_INSERT, .target = job->ddl.model};
+    struct route route = {0};
+    struct lake_table *model = NULL;
+    enum status status = session_route(job->call->session, &reader, &route, err);
+    if (!status)
+        status = route_is_stream(&route)
+                     ? lake_find_table(route.lake, route.schema, route.name, &model, err)
+                     : error_set(err, STATUS_UNSUPPORTED,
+                                 "LIKE needs a stream: use CREATE TABLE AS ... WITH NO DATA");
+    lake_release(route.lake);
+    if (status)
+        return status;
+    struct buffer definitions = {0};
+    for (size_t i = 0; i < model->columns->count; i++) {
+        struct field column = model->columns->fields[i];
+        if (!job->ddl.with_defaults)
+            column.default_sql = NULL;
+        buffer_add_string(&definitions, i == 0 ? "(" : ", ");
+        definition_write_column(&definitions, &column);
+    }
+    buffer_add_byte(&definitions, ')');
+    lake_table_release(model);
     return create(job, &definitions, false, err);
 }
 

@@ -151,14 +151,17 @@ def test_widening_keeps_every_value_and_the_lakes_statistics(db):
     with db.server.connect(db.catalog) as other, other.transaction():
         other.execute("INSERT INTO t VALUES (-1, 0, -2.5, {x: 2}, [2], 0)")
         db(
-            'ALTER TABLE t ALTER COLUMN i TYPE bigint USING "i"::bigint, ALTER d TYPE numeric(20,1),'
-            " ALTER s TYPE STRUCT(x BIGINT, y TEXT), ALTER l TYPE BIGINT[], ALTER n TYPE DECIMAL(30),"
+            'ALTER TABLE t ALTER COLUMN i TYPE bigint USING "i"::bigint,'
+            " ALTER d TYPE numeric(20,1),"
+            " ALTER s TYPE STRUCT(x BIGINT, y TEXT), ALTER l TYPE BIGINT[],"
+            " ALTER n TYPE DECIMAL(30),"
             " ALTER u TYPE BIGINT USING CAST(u AS BIGINT), ADD m MAP(TEXT, INT[])"
         )
         assert db("SELECT max(i), max(d) > 1 FROM t") == [(2**31 - 1, True)]
     big = 9 * 10**9
     db(
-        f"INSERT INTO t VALUES ({big}, 0, {big}, {{x: {big}, y: 'y'}}, [{big}], -1, 4, 0, MAP {{'k': [1]}})"
+        f"INSERT INTO t VALUES ({big}, 0, {big}, {{x: {big}, y: 'y'}}, [{big}], -1, 4, 0,"
+        " MAP {'k': [1]})"
     )
     db.agrees(
         {
@@ -324,9 +327,8 @@ def test_views_see_hot_rows_and_mean_the_same_everywhere(db):
 
 
 def test_views_hold_on_to_what_they_need(db):
-    db(
-        "CREATE TABLE t (a INT, b INT, c INT); CREATE TABLE u (a INT); INSERT INTO t VALUES (1, 2, 3)"
-    )
+    db("CREATE TABLE t (a INT, b INT, c INT); CREATE TABLE u (a INT)")
+    db("INSERT INTO t VALUES (1, 2, 3)")
     db("CREATE VIEW v AS SELECT a, b FROM t; CREATE VIEW w AS FROM v; CREATE VIEW every AS FROM t")
     for sql in ("DROP TABLE u, t", "DROP VIEW v RESTRICT", "ALTER TABLE t DROP b"):
         db.refuses(sql, "2BP01")
@@ -402,9 +404,8 @@ def test_outside_writers_carry_on_after_our_changes(db):
         }
     )
     with db.server.lake(db.catalog, read_only=False) as lake:
-        lake.execute(
-            "INSERT INTO t (a) VALUES (4); CALL ducklake_flush_inlined_data('lake', table_name => 't')"
-        )
+        lake.execute("INSERT INTO t (a) VALUES (4)")
+        lake.execute("CALL ducklake_flush_inlined_data('lake', table_name => 't')")
         lake.execute("CALL ducklake_merge_adjacent_files('lake', 't')")
     assert db("SELECT sum(a), sum(c) FROM t") == [(10, 9)]
 
@@ -423,3 +424,22 @@ def test_a_snapshot_keeps_its_columns_and_ddl_waits_only_for_corrections(db):
         other.execute("COMMIT")
     db("RESET lock_timeout; ALTER TABLE t ALTER a TYPE BIGINT; UPDATE t SET a = a + 4000000000")
     db.agrees({"SELECT a, b FROM t": [(4000000004, 9)]})
+
+
+def test_tables_as_orms_spell_them_and_their_history(db):
+    db(
+        'CREATE TABLE public."t" ("serial" integer NOT NULL, s character varying(9) NULL'
+        " DEFAULT 'x'::character varying, made timestamp with time zone DEFAULT CURRENT_TIMESTAMP)"
+    )
+    db("CREATE TABLE bare (LIKE t); CREATE TABLE full_copy (LIKE public.t INCLUDING ALL)")
+    db("INSERT INTO bare VALUES (1); INSERT INTO full_copy VALUES (1)")
+    assert db("SELECT bare.s, full_copy.s FROM bare, full_copy") == [(None, "x")]
+    db.refuses("INSERT INTO bare VALUES (NULL)", "23502")
+    db.refuses("CREATE TABLE k (a INT, id SERIAL NOT NULL)", "0A000", "no sequences")
+    db("FLUSH")
+    [(version,)] = db(f"SELECT max(snapshot_id) FROM ducklake_snapshots('{db.catalog}')")
+    db('ALTER TABLE "public"."bare" ALTER COLUMN "serial" TYPE BIGINT, DROP COLUMN "made" CASCADE')
+    db("INSERT INTO bare VALUES (9000000000, 'y'); FLUSH")
+    assert db(f"FROM bare AT (VERSION => {version})") == [(1, None, None)]
+    feed = f"ducklake_table_changes('{db.catalog}', 'main', 'bare', {version}, {version + 2})"
+    assert db(f"SELECT serial FROM {feed} ORDER BY 1") == [(1,), (9000000000,)]
