@@ -109,7 +109,7 @@ static struct token find_constant(const struct field *field) {
         buffer_add_byte(&expected, ')');
     }
     bool found = token.kind == TOKEN_STRING && token.text.data[0] == '\'' &&
-                 bytes_equal(rest, buffer_bytes(&expected));
+                 bytes_is(rest, buffer_string(&expected));
     buffer_free(&expected);
     return found ? token : (struct token){TOKEN_END};
 }

@@ -2,7 +2,7 @@
 
 #include "sql/pg/rewrite_state.h"
 
-static bool is_symbol(struct token token, char symbol) {
+static bool is_symbol(struct token token, uint8_t symbol) {
     return token.kind == TOKEN_SYMBOL && token.text.data[0] == symbol;
 }
 
@@ -66,7 +66,7 @@ static bool read_lexemes(struct bytes sql, struct buffer *out) {
             return false;
         if (token_nesting(token) > 0) {
             open = count;
-        } else if (token_nesting(token) < 0) {
+        } else if (token_nesting(token) < 0 && lexemes) {
             struct lexeme *opener = &lexemes[open];
             open = opener->closer;
             opener->closer = count;
