@@ -3,10 +3,13 @@
 import pytest
 
 COLUMNS = """(
-    id bigint NOT NULL, small smallint DEFAULT 3, plain integer DEFAULT -3, flag boolean DEFAULT true,
-    single real, wide double precision, exact numeric(12, 3) DEFAULT 1.500, words text DEFAULT 'it''s',
+    id bigint NOT NULL, small smallint DEFAULT 3, plain integer DEFAULT -3,
+    flag boolean DEFAULT true,
+    single real, wide double precision, exact numeric(12, 3) DEFAULT 1.500,
+    words text DEFAULT 'it''s',
     raw bytea, day date DEFAULT '2020-02-29', moment timestamp, zoned timestamptz DEFAULT now(),
-    clock time, span interval, key uuid, document json, numbers integer[], "Odd name" text[] NOT NULL,
+    clock time, span interval, key uuid, document json, numbers integer[],
+    "Odd name" text[] NOT NULL,
     amounts numeric(5, 2)[]
 )"""
 
@@ -101,7 +104,8 @@ QUESTIONS = [
     FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
     LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
     WHERE relnamespace = 'sales'::regnamespace AND attnum > 0 ORDER BY 1, attnum""",
-    f"""SELECT relname, relkind, relnatts, relpersistence, relam, relhasindex, relhasrules, relchecks,
+    f"""SELECT relname, relkind, relnatts, relpersistence, relam, relhasindex, relhasrules,
+        relchecks,
         relreplident, relispartition, reloptions, c.oid::regclass, reltype::regtype,
         pg_table_is_visible(c.oid), obj_description(c.oid, 'pg_class'), obj_description(c.oid),
         has_table_privilege(c.oid, 'SELECT'), has_schema_privilege(nspname, 'USAGE')
@@ -110,13 +114,15 @@ QUESTIONS = [
     WHERE objoid IN (SELECT c.oid {OURS}) ORDER BY 4""",
     """SELECT typname, typtype, typcategory, typlen, typinput, typrelid::regclass FROM pg_type
     WHERE typnamespace = 'sales'::regnamespace AND typtype = 'c' ORDER BY 1""",
-    "SELECT tablename, hasindexes, rowsecurity FROM pg_tables WHERE schemaname = 'sales' ORDER BY 1",
+    "SELECT tablename, hasindexes,
+        rowsecurity FROM pg_tables WHERE schemaname = 'sales' ORDER BY 1",
     "SELECT viewname FROM pg_views WHERE schemaname = 'sales'",
     "SELECT relname, n_live_tup FROM pg_stat_user_tables WHERE schemaname = 'sales' ORDER BY 1",
     """SELECT table_name, table_type, is_typed FROM information_schema.tables
     WHERE table_schema = 'sales' AND table_catalog = current_database() ORDER BY 1""",
     """SELECT table_name, column_name, ordinal_position, column_default, is_nullable, data_type,
-        character_maximum_length, character_octet_length, numeric_precision, numeric_precision_radix,
+        character_maximum_length, character_octet_length, numeric_precision,
+        numeric_precision_radix,
         numeric_scale, datetime_precision, interval_type, collation_name, domain_name, udt_schema,
         udt_name, dtd_identifier, is_self_referencing, is_identity, identity_cycle, is_generated
     FROM information_schema.columns WHERE table_schema = 'sales' ORDER BY 1, 3""",

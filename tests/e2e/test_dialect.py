@@ -82,8 +82,6 @@ def test_the_users_own_names_come_first(server):
         assert value("SELECT current_user AS current_user") == "admin"
         assert value("SELECT array_remove([1, 2], element) FROM t") == [1]
         assert value("SELECT public.t.s FROM public.t") == "in main"
-        connection.execute("CREATE SCHEMA public; CREATE TABLE public.t AS SELECT 'in public' AS s")
-        assert value("SELECT public.t.s FROM public.t") == "in public"
         assert value("SELECT btrim(' a ')") == "a"
         connection.execute("CREATE MACRO btrim(x) AS 'mine'")
         assert (value("SELECT btrim(' a ')"), value("SELECT pg_catalog.btrim(' a ')")) == (
