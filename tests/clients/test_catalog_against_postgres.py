@@ -114,8 +114,8 @@ QUESTIONS = [
     WHERE objoid IN (SELECT c.oid {OURS}) ORDER BY 4""",
     """SELECT typname, typtype, typcategory, typlen, typinput, typrelid::regclass FROM pg_type
     WHERE typnamespace = 'sales'::regnamespace AND typtype = 'c' ORDER BY 1""",
-    "SELECT tablename, hasindexes,
-        rowsecurity FROM pg_tables WHERE schemaname = 'sales' ORDER BY 1",
+    """SELECT tablename, hasindexes, rowsecurity FROM pg_tables
+    WHERE schemaname = 'sales' ORDER BY 1""",
     "SELECT viewname FROM pg_views WHERE schemaname = 'sales'",
     "SELECT relname, n_live_tup FROM pg_stat_user_tables WHERE schemaname = 'sales' ORDER BY 1",
     """SELECT table_name, table_type, is_typed FROM information_schema.tables
