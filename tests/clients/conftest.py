@@ -11,6 +11,7 @@ from replay import shop, tool  # noqa: F401 - fixtures
 from targets import Target
 
 PGJDBC = ROOT / ".deps/pgjdbc/postgresql.jar"
+QUICK_START = "-XX:TieredStopAtLevel=1"  # these programs end before optimising would pay
 
 _database_numbers = itertools.count(1)
 
@@ -47,6 +48,17 @@ def java(tmp_path_factory):
     classes = tmp_path_factory.mktemp("classes")
     sources = (ROOT / "tests/clients/pgjdbc").glob("*.java")
     subprocess.run(
-        ["javac", "-Xlint:all,-path", "-Werror", "-cp", PGJDBC, "-d", classes, *sources], check=True
+        [
+            "javac",
+            f"-J{QUICK_START}",
+            "-Xlint:all,-path",
+            "-Werror",
+            "-cp",
+            PGJDBC,
+            "-d",
+            classes,
+            *sources,
+        ],
+        check=True,
     )
-    return ["java", "-cp", f"{PGJDBC}:{classes}"]
+    return ["java", QUICK_START, "-cp", f"{PGJDBC}:{classes}"]
