@@ -137,8 +137,9 @@ enum status run_close(struct call *call, struct error *err) {
     struct session *session = call->session;
     const struct presence *p = &session->presence;
     const char *name = call->command->name;
-    if (name && *find(session, name)) {
-        close_at(session, find(session, name));
+    struct cursor **link = name ? find(session, name) : NULL;
+    if (link && *link) {
+        close_at(session, link);
         return STATUS_OK;
     }
     bool closed = p->host && p->host->close_portal && p->host->close_portal(p->host_context, name);

@@ -18,7 +18,7 @@ struct assignments {
 
 static struct assignments *retain(struct assignments *set) {
     if (set)
-        set->references++;
+        atomic_fetch_add(&set->references, 1);
     return set;
 }
 
@@ -26,8 +26,8 @@ static struct assignments *retain(struct assignments *set) {
 static void replace(struct assignments **slot, struct assignments *set) {
     struct assignments *old = *slot;
     *slot = retain(set);
-    if (old && --old->references == 0)
-        free(old);
+    if (old && atomic_fetch_sub(&old->references, 1) == 1)
+        free(old); /* NOLINT(clang-analyzer-unix.Malloc): it cannot count references */
 }
 
 static const char *after(const char *text) {
@@ -287,10 +287,9 @@ void variables_end_transaction(struct variables *variables, bool commits) {
     variables->modes_fixed = false;
     pthread_mutex_lock(&variables->mutex);
     if (variables->current != variables->committed || variables->lasting != variables->committed) {
-        if (commits)
-            replace(&variables->committed, variables->lasting);
-        replace(&variables->lasting, variables->committed);
-        replace(&variables->current, variables->committed);
+        struct assignments *kept = commits ? variables->lasting : variables->committed;
+        replace(commits ? &variables->committed : &variables->lasting, kept);
+        replace(&variables->current, kept);
         variables->changed = true;
     }
     pthread_mutex_unlock(&variables->mutex);
