@@ -203,13 +203,28 @@ static struct bytes take_type(struct parser *p) {
     do
         parser_skip(p);
     while (parser_accept(p, "."));
-    while (TOKEN_IS_ANY(p->token, "PRECISION", "WITH", "WITHOUT", "TIME", "ZONE", "(", "["))
+    while (
+        TOKEN_IS_ANY(p->token, "PRECISION", "WITH", "WITHOUT", "TIME", "ZONE", "ARRAY", "(", "["))
         parser_skip(p);
     return parser_text_since(p, start);
 }
 
+static enum status settle(struct statement *statement, size_t number, struct type type,
+                          struct error *err) {
+    struct field *types = calloc(number, sizeof *types);
+    if (!types)
+        return error_no_memory(err);
+    types[number - 1].type = type;
+    enum status status = statement_infer(statement, types, number, err);
+    free(types);
+    return status;
+}
+
 static enum status settle_by_cast(struct statement *statement, size_t number, struct bytes type,
                                   struct error *err) {
+    /* SQLAlchemy casts every string so, and a trial of the whole statement for each is slow. */
+    if (bytes_is_nocase(type, "TEXT") || bytes_is_nocase(type, "VARCHAR"))
+        return settle(statement, number, (struct type){.id = TYPE_VARCHAR}, err);
     struct statement apart = {.session = statement->session, .command = statement->command};
     struct engine_statement *prepared = NULL;
     struct buffer sql = {0};
@@ -217,11 +232,7 @@ static enum status settle_by_cast(struct statement *statement, size_t number, st
     enum status status = query_prepare_text(&apart, &sql, &prepared, err);
     if (status != STATUS_OK)
         return status >= STATUS_CANCELLED ? status : STATUS_OK;
-    struct field *types = calloc(number, sizeof *types);
-    if (types)
-        types[number - 1] = engine_statement_parameters(prepared)->fields[0];
-    status = types ? statement_infer(statement, types, number, err) : error_no_memory(err);
-    free(types);
+    status = settle(statement, number, engine_statement_parameters(prepared)->fields[0].type, err);
     engine_statement_destroy(prepared);
     return status;
 }
@@ -235,14 +246,16 @@ enum status inference_from_casts(struct statement *statement, struct bytes sql,
     struct error ignored;
     struct parser p = parser_of(sql, NULL, &ignored);
     enum status status = STATUS_OK;
-    size_t trials = inferred->count > 0 ? INFERENCE_MAX_TRIALS : 0;
+    size_t trials = inferred->count > 0 ? INFERENCE_MAX_TRIALS : 0, highest = 0;
     while (status == STATUS_OK && trials > 0 && p.token.kind != TOKEN_END) {
         struct token token = parser_take(&p);
         size_t number = token.kind == TOKEN_PARAMETER ? token_parameter(token) : 0;
-        if (number == 0 || number > inferred->count ||
+        bool first_use = number > highest; /* which is the one that decides, in PostgreSQL */
+        highest = MAX(highest, number);
+        if (!first_use || number > inferred->count ||
             !is_text_or_open(&inferred->fields[number - 1].type) ||
             statement->parameters->fields[number - 1].type.id != TYPE_NULL ||
-            !parser_accept(&p, "::") || TOKEN_IS_ANY(p.token, "TEXT", "VARCHAR"))
+            !parser_accept(&p, "::"))
             continue;
         trials--;
         status = settle_by_cast(statement, number, take_type(&p), err);
