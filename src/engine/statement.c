@@ -7,9 +7,11 @@
 struct engine_statement {
     struct engine_connection *connection;
     duckdb_prepared_statement handle;
-    /* The text, if DuckDB expands it to several statements. A PIVOT's first ones find its columns
-     * in the data, so all are made afresh for each execution. */
-    char *expanding_sql;
+    char *sql; /* if it expands, or plan_perishes */
+    /* To several statements. A PIVOT's first ones find its columns in the data, so all are made
+     * afresh for each execution. */
+    bool expands;
+    uint64_t prepared_at; /* the connection's `executions` */
     enum engine_answer answer;
     struct schema *parameters, *columns;
 };
@@ -138,11 +140,11 @@ static enum status run_prelude(struct engine_statement *statement, struct steps 
     return status;
 }
 
-static enum status execute_expanded(struct engine_statement *statement, const struct batch *values,
-                                    struct engine_result **out, struct error *err) {
+static enum status execute_afresh(struct engine_statement *statement, const struct batch *values,
+                                  struct engine_result **out, struct error *err) {
     struct engine_connection *connection = statement->connection;
     struct engine_result *main = NULL, *last = NULL;
-    struct steps steps = steps_parse(connection, statement->expanding_sql);
+    struct steps steps = steps_parse(connection, statement->sql);
     enum status status =
         steps.count
             ? prepare_step(statement, steps, 0, err)
@@ -243,6 +245,15 @@ static enum engine_answer expected_answer(const struct engine_statement *stateme
     }
 }
 
+/* The plan of a write points into DuckLake's cache of tables, which is sure to keep them only until
+ * the connection's next query ends. DuckDB binds a read of a lake again by itself, but not
+ * pragma_table_info and its like, which point at their table too. */
+static bool plan_perishes(const struct engine_statement *statement, const char *sql) {
+    return strcasestr(sql, "pragma") || !(step_is(statement, DUCKDB_STATEMENT_TYPE_SELECT) ||
+                                          step_is(statement, DUCKDB_STATEMENT_TYPE_SET) ||
+                                          step_is(statement, DUCKDB_STATEMENT_TYPE_TRANSACTION));
+}
+
 static enum status prepare(struct engine_statement *statement, const char *sql, struct steps steps,
                            struct error *err) {
     struct engine_connection *connection = statement->connection;
@@ -251,16 +262,21 @@ static enum status prepare(struct engine_statement *statement, const char *sql, 
         return message ? failure_report(connection, message, err)
                        : error_set(err, STATUS_SYNTAX, "there is no statement to prepare");
     }
-    if (steps.count > 1) {
-        if (!(statement->expanding_sql = strdup(sql)))
+    statement->expands = steps.count > 1;
+    if (statement->expands) {
+        if (!(statement->sql = strdup(sql)))
             return error_no_memory(err);
-        if (check_single(connection, statement->expanding_sql, err))
+        if (check_single(connection, statement->sql, err))
             return error_status(err);
     }
     enum status status = prepare_step(statement, steps, 0, err);
     /* Only a PIVOT starts by creating something: temporary types, which are harmless. */
     if (!status && steps.count > 1 && step_is(statement, DUCKDB_STATEMENT_TYPE_CREATE))
         status = run_prelude(statement, steps, NULL, NULL, err);
+    if (!status && !statement->expands && plan_perishes(statement, sql) &&
+        !(statement->sql = strdup(sql)))
+        return error_no_memory(err);
+    statement->prepared_at = connection->executions;
     return status;
 }
 
@@ -301,7 +317,7 @@ void engine_statement_destroy(struct engine_statement *statement) {
     duckdb_destroy_prepare(&statement->handle);
     schema_release(statement->parameters);
     schema_release(statement->columns);
-    free(statement->expanding_sql);
+    free(statement->sql);
     free(statement);
 }
 
@@ -319,9 +335,11 @@ struct schema *engine_statement_columns(const struct engine_statement *statement
 
 enum status engine_execute(struct engine_statement *statement, const struct batch *parameters,
                            struct engine_result **out, struct error *err) {
-    if (!statement->expanding_sql)
+    bool is_fresh =
+        !statement->expands && statement->prepared_at == statement->connection->executions;
+    if (!statement->sql || is_fresh)
         return execute_handle(statement, parameters, true, out, err);
     if (connection_begin(statement->connection, err))
         return error_status(err);
-    return execute_expanded(statement, parameters, out, err);
+    return execute_afresh(statement, parameters, out, err);
 }

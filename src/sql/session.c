@@ -76,7 +76,15 @@ void session_set_host(struct session *session, const struct session_host *host, 
 void session_set_cancelled(struct session *session, bool cancelled) {
     session->cancelled = cancelled;
     if (session->link)
-        (cancelled ? engine_interrupt : engine_resume)(session->link->connection);
+        (cancelled && !session->shielded ? engine_interrupt
+                                         : engine_resume)(session->link->connection);
+}
+
+void session_shield(struct session *session, bool shielded) {
+    pthread_mutex_lock(&session->mutex);
+    session->shielded = shielded;
+    session_set_cancelled(session, session->cancelled);
+    pthread_mutex_unlock(&session->mutex);
 }
 
 enum status session_set(struct session *session, const char *name, const char *value,

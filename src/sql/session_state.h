@@ -66,6 +66,7 @@ struct session {
     pthread_mutex_t mutex; /* guards changes of the rest against session_cancel */
     struct link *link;     /* NULL until DuckDB is needed */
     atomic_bool cancelled;
+    bool shielded;
     struct presence presence;
 };
 
@@ -167,6 +168,8 @@ void session_set_catalog(struct session *session, const char *name);
 void session_disconnect(struct session *session);
 /* Under the session's mutex. */
 void session_set_cancelled(struct session *session, bool cancelled);
+/* While it is shielded, a cancel is kept from DuckDB. */
+void session_shield(struct session *session, bool shielded);
 
 /* route.c */
 /* The caller releases out->lake. */

@@ -70,13 +70,10 @@ enum status transaction_end_engine(struct session *session, bool commits, struct
     struct engine_connection *connection = session->link->connection;
     if (session->streaming)
         result_park(session->streaming);
-    /* A cancel that stopped this would leave the transaction open. */
-    engine_resume(connection);
+    /* DuckDB reports an interrupt even if it has committed meanwhile. */
+    session_shield(session, true);
     enum status status = engine_run(connection, commits ? "COMMIT" : "ROLLBACK", err);
-    if (status == STATUS_CANCELLED) {
-        struct error ignored;
-        (void)transaction_end_engine(session, false, &ignored);
-    }
+    session_shield(session, false);
     session->service->corrections += commits && t->correction; /* while it has the lock */
     session->service->schema_changes += t->changed_schemas;
     correction_end(t->correction);
@@ -89,8 +86,6 @@ enum status transaction_end_engine(struct session *session, bool commits, struct
     t->engine_open = t->changed_schemas = false;
     t->engine_writes = 0;
     presence_let_go(session);
-    if (session->cancelled)
-        engine_interrupt(connection);
     return status;
 }
 

@@ -1,12 +1,13 @@
 """What transactions see of each other, and what savepoints can and cannot undo."""
 
 import random
+import select
 
 import pytest
 from psycopg import errors
 
 from harness import Server
-from raw_postgres import RawClient, query
+from raw_postgres import SYNC, RawClient, bind, execute, parse, query
 
 
 def ids(db, table="t"):
@@ -190,3 +191,35 @@ class TestSavepoints:
             assert raw.ask(query("ROLLBACK TO a")) == "E0A000 ZE"
             assert raw.ask(query("COMMIT")) == "C(ROLLBACK) ZI"
         assert ids(db) == ids(db, "plain.t") == [1]
+
+
+def test_a_commit_that_is_cancelled_says_what_became_of_it(server, db):
+    committed = [1]
+    with RawClient(server) as client:
+        client.sign_in()
+        for n in range(2, 8):
+            assert client.ask(query(f"BEGIN; INSERT INTO plain.t VALUES ({n}, '')")).endswith("ZT")
+            client.send(query("COMMIT"))
+            while not select.select([client.socket], [], [], 0.001 * n)[0]:
+                client.cancel()
+            committed += [n] if client.until() == "C(COMMIT) ZI" else []
+    assert ids(db, "plain.t") == committed
+
+
+class TestPlansThatOutliveTheirTables:
+    def test_a_prepared_write_after_ducklake_has_emptied_its_cache(self, server, db, other):
+        with RawClient(server) as client:
+            client.sign_in()
+            for n in range(2):
+                other.execute(f"ALTER TABLE plain.t ADD COLUMN c{n} INT")
+                client.ask(parse(f"INSERT INTO plain.t (id) VALUES ({n + 2})"), SYNC)
+                assert client.ask(bind(), execute(), SYNC) == "2 C(INSERT 0 1) ZI"
+                other.execute("CHECKPOINT plain; FROM plain.t")
+                assert client.ask(bind(), execute(), SYNC) == "2 C(INSERT 0 1) ZI"
+        assert ids(db, "plain.t") == [1, 2, 2, 3, 3]
+
+    def test_a_prepared_look_at_a_dropped_table(self, db):
+        db.execute("CREATE TEMP TABLE gone (a INT); PREPARE p AS FROM pragma_table_info('gone')")
+        db.execute("EXECUTE p; DROP TABLE gone")
+        with pytest.raises(errors.UndefinedTable):
+            db.execute("EXECUTE p")
