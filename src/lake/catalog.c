@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/logging.h"
+#include "lake/bounds.h"
 #include "lake/catalog_state.h"
 #include "lake/inventory.h"
 #include "lake/scheduler.h"
@@ -217,6 +219,17 @@ enum status catalog_refresh(struct catalog *c, struct error *err) {
     return catalog_change(c, &(struct change){change_nothing}, err);
 }
 
+/* An existing catalog must open even on a full disk. */
+static enum status guard_bounds(struct catalog *c, bool create, struct error *err) {
+    if (create && metadata_connect(&c->metadata, true, err))
+        return error_status(err);
+    metadata_disconnect(&c->metadata);
+    enum status status = bounds_guard(sqlite_file(c), err);
+    if (status && !create)
+        logging_warning("bounds_unguarded", "%s", err->message);
+    return create ? status : STATUS_OK;
+}
+
 enum status catalog_open(const struct catalog_config *config, bool streaming, bool create,
                          struct catalog **out, struct error *err) {
     struct catalog *c = malloc(sizeof *c);
@@ -230,6 +243,8 @@ enum status catalog_open(const struct catalog_config *config, bool streaming, bo
     /* Attaching would leave an empty database in its place. */
     if (!create && access(sqlite_file(c), F_OK) != 0)
         status = error_errno(err, errno, "finding the metadata in %s", sqlite_file(c));
+    if (status == STATUS_OK && !streaming)
+        status = guard_bounds(c, create, err);
     if (status == STATUS_OK)
         status = metadata_connect(&c->metadata, create, err);
     if (status == STATUS_OK && streaming && create)

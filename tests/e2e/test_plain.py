@@ -250,3 +250,13 @@ def test_existing_files_are_registered_once_and_read_rightly(make_server, tmp_pa
         assert rows(db, "SELECT s FROM p WHERE k = 2") == [("in 2",)]
     server.sql("DROP DATABASE plain")
     assert len(list(folder.rglob("*.parquet"))) == 7
+
+
+@pytest.mark.parametrize("value", ["repeat('語', 100)", "'z' || chr(0)"])
+def test_a_file_without_bounds_hides_no_rows(server, db, value):
+    db.execute("CREATE TABLE t (s TEXT)")
+    for text in ("'m'", value, "'n'", "'o'"):
+        db.execute(f"INSERT INTO t SELECT {text} FROM range(20)")
+    query = "SELECT count(*) FILTER (s = 'm'), count(*) FILTER (s > 'x'), min(s) FROM t"
+    with server.lake("plain") as lake:
+        assert rows(db, query) == rows(lake, query) == [(20, 20, "m")]
