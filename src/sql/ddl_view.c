@@ -6,15 +6,25 @@
 #include "sql/pg/quoting.h"
 #include "sql/pg/rewrite_session.h"
 
-/* From DuckDB's parse tree: each table that is not a CTE, in the order of the text. */
+/* From DuckDB's parse tree: each table that is not a CTE, in the order of the text. A CTE is known
+ * in the query that has the WITH, but of those in the WITH only to later ones and, if it is
+ * recursive, to itself. */
 static const char references_sql[] =
-    ", skip_empty := true, skip_null := true))) SELECT DISTINCT"
+    ", skip_empty := true, skip_null := true))),"
+    " cte AS (SELECT lower(atom ->> '$') AS name,"
+    "  regexp_replace(path, 'cte_map[.]map.[0-9]+.$', '') AS scope,"
+    "  (SELECT max(id) FROM node part WHERE starts_with(part.fullkey, named.path)) AS last_id"
+    "  FROM node named WHERE key = 'key' AND regexp_matches(path, 'cte_map[.]map.[0-9]+.$')"
+    "  UNION ALL SELECT lower(atom ->> '$'), path || '.right', -1"
+    "  FROM node WHERE key = 'cte_name')"
+    " SELECT DISTINCT"
     " (value ->> 'query_location')::BIGINT, value ->> 'table_name', (value ->> 'alias') IS NULL,"
     " EXISTS (FROM node WHERE (key, atom) IN (('class', '\"STAR\"'), ('ref_type', '\"NATURAL\"'),"
     "  ('type', '\"PIVOT\"')))"
     " FROM node WHERE type = 'OBJECT' AND (value ->> 'type') = 'BASE_TABLE'"
-    " AND ((value ->> 'schema_name') IS NOT NULL OR lower(value ->> 'table_name') NOT IN"
-    "  (SELECT lower(atom ->> '$') FROM node WHERE key = 'key' AND path LIKE '%cte_map.map[%'))"
+    " AND ((value ->> 'schema_name') IS NOT NULL OR NOT EXISTS (FROM cte"
+    "  WHERE name = lower(value ->> 'table_name') AND starts_with(fullkey, scope)"
+    "  AND (id > last_id OR NOT starts_with(fullkey, scope || 'cte_map.'))))"
     " AND TRY_CAST(value ->> 'query_location' AS BIGINT) IS NOT NULL ORDER BY 1";
 
 enum {
@@ -158,6 +168,30 @@ static enum status store(struct job *job, struct lake_view *view, struct buffer 
     return status;
 }
 
+/* DuckLake finds its placeholder in a view's text by counting quotes, so there must be no comment,
+ * and only the plain kind of string. TABLE t becomes FROM t, where a subquery can take t's place.
+ */
+static void write_plainly(struct buffer *out, struct bytes sql) {
+    const uint8_t *end = sql.data;
+    for (struct token last = {0}, token; (token = token_next(&sql)).kind != TOKEN_END;
+         last = token) {
+        if (token.text.data > end) /* a line break joins two strings */
+            buffer_add_byte(out, memchr(end, '\n', (size_t)(token.text.data - end)) ? '\n' : ' ');
+        end = token.text.data + token.text.size;
+        if (token.kind == TOKEN_STRING || token.kind == TOKEN_ESCAPED_STRING) {
+            struct buffer text = {0};
+            token_decode(token, &text);
+            quote_sql_string(out, buffer_string(&text));
+            out->failed |= text.failed;
+            buffer_free(&text);
+        } else if (token_is(token, "TABLE") && !TOKEN_IS_ANY(last, ".", "AS")) {
+            buffer_add_string(out, "FROM");
+        } else {
+            buffer_add_bytes(out, token.text);
+        }
+    }
+}
+
 /* As a query of the session's first, so that mistakes are reported as they would be there. */
 static enum status check_query(struct job *job, struct error *err) {
     struct statement *statement = NULL;
@@ -192,7 +226,7 @@ enum status ddl_create_view(struct job *job, struct error *err) {
     }
     struct lake_view view = {found.id, job->schema, job->name, .aliases = buffer_string(&aliases)};
     bool changed;
-    buffer_add_bytes(&query, job->ddl.text);
+    write_plainly(&query, job->ddl.text);
     enum status status =
         aliases.failed ? error_no_memory(err) : pg_translate(session, &query, &changed, err);
     if (!status)
