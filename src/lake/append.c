@@ -129,6 +129,16 @@ enum status append_add(struct append *append, struct lake_table *table, struct b
     return status;
 }
 
+void append_forget(struct append *append, uint64_t table) {
+    footprints_forget(&append->footprints, table);
+    if (append->write)
+        log_write_forget(append->write, table);
+}
+
+enum status append_check(const struct append *append, struct error *err) {
+    return fence_check(append->lake, append->footprints, err);
+}
+
 enum status append_mark(struct append *append, struct append_mark *out, struct error *err) {
     *out = (struct append_mark){.rows = append->rows};
     return append->write ? log_write_mark(append->write, &out->write, err) : STATUS_OK;

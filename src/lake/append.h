@@ -51,6 +51,12 @@ void append_commit(struct append *append, const struct append_digest *digest, ui
 /* May block. Accepts NULL. */
 void append_abort(struct append *append);
 
+/* For a writer that has itself dropped the table: the rest of its rows can still commit. */
+void append_forget(struct append *append, uint64_t table);
+/* For the holder of the write lock who stores the rows by other means: fails as a commit would, if
+ * a table has gone or become NOT NULL since they were staged. */
+MUST_CHECK enum status append_check(const struct append *append, struct error *err);
+
 /* For savepoints: see log_write_mark and log_write_rewind. */
 struct append_mark {
     size_t write;

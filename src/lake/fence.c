@@ -29,6 +29,18 @@ void footprints_free(struct footprint *first) {
     }
 }
 
+void footprints_forget(struct footprint **first, uint64_t table) {
+    for (struct footprint **link = first, *rows; (rows = *link);) {
+        if (rows->table->id != table) {
+            link = &rows->next;
+            continue;
+        }
+        *link = rows->next;
+        rows->next = NULL;
+        footprints_free(rows);
+    }
+}
+
 /* The first NOT NULL one of `columns` in which the staged rows would have a NULL. */
 static const struct field *find_breach(const struct footprint *rows, const struct schema *columns) {
     const struct schema *staged = rows->table->columns;
@@ -68,6 +80,18 @@ enum status fence_admit(struct lake *lake, const struct footprint *first, unsign
         status = check(lake, first, err);
     if (!status)
         lake->fence.admitted[ *ticket = lake->fence.turn]++;
+    pthread_mutex_unlock(&lake->mutex);
+    return status;
+}
+
+enum status fence_check(struct lake *lake, const struct footprint *first, struct error *err) {
+    enum status status = STATUS_OK;
+    pthread_mutex_lock(&lake->mutex);
+    for (; !status && first; first = first->next)
+        status = lake_contents_table_by_id(lake->contents, first->table->id)
+                     ? check(lake, first, err)
+                     : error_set(err, STATUS_NO_TABLE, "table \"%s\" was dropped during this write",
+                                 first->table->name);
     pthread_mutex_unlock(&lake->mutex);
     return status;
 }

@@ -14,6 +14,7 @@ struct footprint {
 /* `batch` has the table's columns. Does not block. */
 MUST_CHECK enum status footprint_add(struct footprint **first, struct lake_table *table,
                                      const struct batch *batch, struct error *err);
+void footprints_forget(struct footprint **first, uint64_t table);
 void footprints_free(struct footprint *first);
 
 /* Guarded by the lake's mutex. */
@@ -29,6 +30,9 @@ struct fence {
 MUST_CHECK enum status fence_admit(struct lake *lake, const struct footprint *first,
                                    unsigned *ticket, struct error *err);
 void fence_leave(struct lake *lake, unsigned ticket);
+/* Instead, for the holder of the write lock whose rows bypass the log. */
+MUST_CHECK enum status fence_check(struct lake *lake, const struct footprint *first,
+                                   struct error *err);
 
 /* The rest are for the holder of the write lock. This returns once every write that the fence will
  * not see is visible to queries. */

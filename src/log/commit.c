@@ -126,6 +126,7 @@ static enum status complete(struct log_write *write, struct error *err) {
     enum status status = buffer_check(&write->note, err);
     if (!status)
         status = write_flush(write, err);
+    write_compact(write);
     write->extent.records = record_size(write->note.size, write->count);
     for (size_t i = write->spilled; i < write->count; i++) {
         const struct part *part = &write->chunks[i].part;

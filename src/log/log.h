@@ -128,6 +128,8 @@ void log_write_commit(struct log_write *write, struct bytes note, struct complet
 MUST_CHECK enum status log_write_mark(struct log_write *write, size_t *mark, struct error *err);
 /* Forgets what was added after the mark, and any failure since. Later marks are void. May block. */
 void log_write_rewind(struct log_write *write, size_t mark);
+/* Leaves that table's rows out of the commit. Marks stay good. Does not block. */
+void log_write_forget(struct log_write *write, uint64_t table);
 /* Leaves nothing behind. May block. Accepts NULL. */
 void log_write_abort(struct log_write *write);
 /* Whether it is all in memory and takes little, so that aborting it does not block. */

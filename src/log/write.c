@@ -260,18 +260,42 @@ enum status log_write_mark(struct log_write *write, size_t *mark, struct error *
     return status;
 }
 
-/* What is forgotten of a side file stays in it, but no commit record points there. */
+/* What a side file has of it stays there, but no commit record points to that. */
+static void discard_chunk(struct log_write *write, struct chunk *chunk) {
+    size_t memory = chunk->block ? chunk_memory(chunk) : 0;
+    write->staged -= memory;
+    budget_add_staged(write->log->budget, -(int64_t)memory);
+    chunk_release(chunk);
+}
+
+void log_write_forget(struct log_write *write, uint64_t table) {
+    size_t rank;
+    struct gathering **link = find_gathering(write, table, &rank);
+    if (*link)
+        drop_gathering(link);
+    for (size_t i = 0; i < write->count; i++)
+        write->chunks[i].forgotten |= write->chunks[i].part.table == table;
+}
+
+void write_compact(struct log_write *write) {
+    size_t kept = 0;
+    for (struct chunk *chunk = write->chunks; kept < write->count; chunk++) {
+        if (!chunk->forgotten) {
+            write->chunks[kept++] = *chunk;
+            continue;
+        }
+        write->count--;
+        write->spilled -= chunk->part.in_side;
+        discard_chunk(write, chunk);
+    }
+}
+
 void log_write_rewind(struct log_write *write, size_t mark) {
     while (write->gatherings)
         drop_gathering(&write->gatherings);
     write->gathered = 0;
-    for (; write->count > mark; write->count--) {
-        struct chunk *chunk = &write->chunks[write->count - 1];
-        size_t memory = chunk->block ? chunk_memory(chunk) : 0;
-        write->staged -= memory;
-        budget_add_staged(write->log->budget, -(int64_t)memory);
-        chunk_release(chunk);
-    }
+    for (; write->count > mark; write->count--)
+        discard_chunk(write, &write->chunks[write->count - 1]);
     write->spilled = MIN(write->spilled, mark);
     if (write->spilled == 0) {
         side_release(write->log, write->side);

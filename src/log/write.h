@@ -11,6 +11,7 @@ struct chunk {
     /* While its group is written: its piece, retained, and how many bytes into that it begins. */
     struct piece *piece;
     size_t piece_start;
+    bool forgotten; /* it keeps its place until the commit, since marks count chunks */
 };
 
 /* What commits take up in a group. */
@@ -41,5 +42,7 @@ struct log_write {
 
 /* Turns the gathered batches into chunks. Does not block. */
 MUST_CHECK enum status write_flush(struct log_write *write, struct error *err);
+/* Removes the forgotten chunks, which voids every mark. */
+void write_compact(struct log_write *write);
 /* Stops counting the chunks' blocks as staged. */
 void write_unstage(struct log_write *write);

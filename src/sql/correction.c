@@ -247,7 +247,9 @@ static enum status move_staged(struct session *session, struct error *err) {
     struct lake_stream *streams = NULL;
     size_t count = 0;
     struct log_pin *pin = NULL;
-    enum status status = session_claim_engine(session, err);
+    enum status status = append_check(t->append, err);
+    if (status == STATUS_OK)
+        status = session_claim_engine(session, err);
     if (status == STATUS_OK)
         status = lake_streams(lake, &streams, &count, err);
     if (status == STATUS_OK)

@@ -62,8 +62,12 @@ enum status job_apply(struct job *job, struct lake_edit edit, struct error *err)
     edit.dropped = (const uint64_t *)job->dropped.data;
     edit.dropped_count = job->dropped.size / sizeof *edit.dropped;
     edit.cascade = job->ddl.cascade;
-    return job->dropped.failed ? error_no_memory(err)
-                               : lake_apply(job->lake, &edit, job_wait(job), err);
+    if (buffer_check(&job->dropped, err) || lake_apply(job->lake, &edit, job_wait(job), err))
+        return error_status(err);
+    struct append *own = job->call->session->transaction.append;
+    for (size_t i = 0; own && append_lake(own) == job->lake && i < edit.dropped_count; i++)
+        append_forget(own, edit.dropped[i]);
+    return STATUS_OK;
 }
 
 enum status job_excuse(struct job *job, bool excused, const struct error *err) {

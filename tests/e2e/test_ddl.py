@@ -326,6 +326,24 @@ def test_views_see_hot_rows_and_mean_the_same_everywhere(db):
         db("INSERT INTO v5 VALUES (1)")
 
 
+def test_a_views_text_may_have_stray_quotes_and_ctes_named_as_tables(db):
+    db("CREATE TABLE t (a INT); INSERT INTO t VALUES (1); CREATE TABLE u AS SELECT 5 AS a")
+    views = {
+        "SELECT a -- it's\n /* \" */ FROM t": [(1,)],
+        "SELECT $$it's$$, E'\\'', 'a'\n'b' FROM t": [("it's", "'", "ab")],
+        "TABLE t": [(1,)],
+        "WITH t AS (SELECT *, 2 AS b FROM t) FROM t": [(1, 2)],
+        "WITH x AS (FROM u), u AS (SELECT a + 1 AS a FROM x), y AS (FROM u) FROM y": [(6,)],
+        "SELECT (WITH t AS (FROM u) SELECT a FROM t) AS b, * FROM t": [(5, 1)],
+        "WITH t AS (FROM u) FROM t UNION ALL FROM t": [(5,), (5,)],
+        "WITH RECURSIVE u AS (FROM t UNION ALL SELECT 2 FROM u WHERE a < 2) FROM u": [(1,), (2,)],
+    }
+    for number, query in enumerate(views):
+        db(f"CREATE VIEW v{number} AS {query}")
+    db("CREATE TEMP TABLE t AS SELECT 9 AS a; CREATE TEMP TABLE u AS SELECT 9 AS a")
+    db.agrees({f"FROM v{n} ORDER BY ALL": rows for n, rows in enumerate(views.values())})
+
+
 def test_views_hold_on_to_what_they_need(db):
     db("CREATE TABLE t (a INT, b INT, c INT); CREATE TABLE u (a INT)")
     db("INSERT INTO t VALUES (1, 2, 3)")
@@ -357,6 +375,31 @@ def test_ddl_in_a_transaction_takes_effect_at_once_and_says_so(db):
     assert db("FROM t ORDER BY a") == [(1, 2), (3, 4)]
     db("ROLLBACK")
     assert (db.names("t"), db("FROM t"), db("FROM u")) == (["a", "b"], [], [(1, 2)])
+
+
+@pytest.mark.parametrize("rows", [1, 600_000])  # the second fills a side file
+def test_a_transaction_drops_the_table_that_it_staged_rows_in(db, rows):
+    db("CREATE TABLE t (n BIGINT); BEGIN; CREATE TABLE stage (s TEXT)")
+    db(f"INSERT INTO stage SELECT sha256(range::TEXT) FROM range({rows})")
+    db("INSERT INTO t SELECT count(*) FROM stage; SAVEPOINT p")
+    for _ in range(12):
+        db("INSERT INTO stage VALUES ('x'); INSERT INTO t VALUES (-1)")
+    db("DROP TABLE stage; ROLLBACK TO p; INSERT INTO t VALUES (0); COMMIT")
+    db.agrees({"SELECT n FROM t ORDER BY n": [(0,), (rows,)]})
+
+
+def test_a_correction_does_not_carry_staged_rows_past_ddl(db):
+    db("CREATE TABLE t (a INT)")
+    for ddl, sqlstate in [
+        ("ALTER TABLE t ALTER a SET NOT NULL", "23502"),
+        ("CREATE OR REPLACE TABLE t (a INT)", "42P01"),
+    ]:
+        db("ALTER TABLE t ALTER a DROP NOT NULL")
+        db("BEGIN; INSERT INTO t VALUES (NULL)")
+        db.server.sql(ddl, db.catalog)
+        db.refuses("DELETE FROM t WHERE a = 1", sqlstate, "during this write")
+        db("COMMIT")
+        assert db("FROM t") == []
 
 
 def test_other_sessions_statements_and_results_across_ddl(db):
