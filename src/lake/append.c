@@ -185,13 +185,13 @@ static void conclude(struct append *append, const struct error *err) {
         append->outcome = *err;
     else
         metric_add(&appended, (int64_t)append->rows);
-    finish_part(append);
 }
 
 static void committed(void *context, const struct error *err) {
     struct append *append = context;
     fence_leave(append->lake, append->ticket);
     conclude(append, err);
+    finish_part(append);
 }
 
 static void answer_as(struct append *append, const struct receipt *first) {
@@ -217,11 +217,11 @@ static void first_settled(struct receipt_waiter *waiter, const struct receipt *f
 static void commit_write(struct append *append, struct bytes note) {
     struct log_write *write = append->write;
     struct error err;
-    append->unfinished++;
     if (fence_admit(append->lake, append->footprints, &append->ticket, &err) != STATUS_OK) {
         conclude(append, &err);
         return;
     }
+    append->unfinished++;
     append->write = NULL;
     log_write_commit(write, note, (struct completion){committed, append});
 }

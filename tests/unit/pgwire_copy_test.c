@@ -103,7 +103,7 @@ static void errors_name_line_and_column(void **state) {
     refuses("1\ta\t\n", STATUS_MALFORMED, "COPY line 1: extra data");
     refuses("1\ta\nx\tb\n", STATUS_BAD_VALUE, "COPY line 2, column \"n\": ");
     refuses("256\ta\n", STATUS_INEXACT, "COPY line 1, column \"n\": ");
-    refuses("1\t\\377\n", STATUS_BAD_VALUE, "COPY line 1, column \"s\": ");
+    refuses("1\t\\377\n", STATUS_BAD_ENCODING, "COPY line 1, column \"s\": ");
     refuses("1\t34567890123456789012345678901234567890123456789012345678901\n", STATUS_TOO_LARGE,
             "COPY line 1: the row is over the limit of 60 bytes");
     begin(COPY_CSV);

@@ -156,7 +156,7 @@ static void bad_binary_values_are_refused(void **state) {
     assert_int_equal(decode_binary(OID_TIMESTAMP, "7ffffffffffffffe"), STATUS_INEXACT);
     assert_int_equal(decode_binary(OID_NUMERIC, "00010000000000002710"), STATUS_MALFORMED);
     assert_int_equal(decode_binary(OID_NUMERIC, "00017fff000000000001"), STATUS_INEXACT);
-    assert_int_equal(decode_binary(OID_TEXT, "c3"), STATUS_BAD_VALUE);
+    assert_int_equal(decode_binary(OID_TEXT, "c3"), STATUS_BAD_ENCODING);
     assert_int_equal(decode_binary(OID_JSONB, "0231"), STATUS_MALFORMED);
     assert_int_equal(decode_binary(OID_JSONB, "017b"), STATUS_BAD_VALUE);
     assert_int_equal(decode_binary(869, "00"), STATUS_UNSUPPORTED);

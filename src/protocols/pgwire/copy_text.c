@@ -1,5 +1,7 @@
 /* COPY's text and CSV formats. A first pass, which can stop and resume at any byte, finds the end
  * of a line; a second splits the whole line into fields. */
+#include <assert.h>
+
 #include "base/quote.h"
 #include "columnar/text.h"
 #include "protocols/pgwire/copy_reader_internal.h"
@@ -185,9 +187,10 @@ static enum status read_line(struct copy_reader *reader, struct bytes tail, stru
     if (reader->carried.failed || (!state->plain && !buffer_reserve(&state->field, text.size + 1)))
         return error_no_memory(err);
 
+    assert(text.data);
     struct line line = {text.data, text.data + text.size, .more = true};
     enum status status = STATUS_OK;
-    if (text.data && bytes_is(text, "\\."))
+    if (bytes_is(text, "\\."))
         reader->ended = true;
     else if (state->header_read)
         status = read_row(reader, line, err);
