@@ -152,6 +152,23 @@ static const char *take_database(const struct rewrite *r, struct parser *p) {
     return TOKEN_IS_ANY(p->token, ",", ")") ? database : NULL;
 }
 
+/* At set_option's arguments, or at the comma after its database. */
+static bool may_inline_widely(struct parser p) {
+    (void)parser_accept(&p, ",");
+    if (p.token.kind == TOKEN_STRING && token_is(parser_peek(&p), ",")) {
+        if (strcasecmp(parser_value(&p), "data_inlining_row_limit") != 0)
+            return false;
+        if (parser_accept(&p, ",") && bytes_is(p.token.text, "0") &&
+            TOKEN_IS_ANY(parser_peek(&p), ",", ")"))
+            return false;
+    }
+    for (; p.token.kind != TOKEN_END && token_nesting(p.token) >= 0; parser_skip(&p))
+        if (parser_accept(&p, "table_name = >") || parser_accept(&p, "table_name : =") ||
+            parser_accept(&p, "table_name ="))
+            return p.token.kind != TOKEN_STRING;
+    return true;
+}
+
 /* At the bracket after `name`. */
 static enum status rewrite_call(struct rewrite *r, struct parser *p, const uint8_t *start,
                                 struct qualified_name name) {
@@ -169,6 +186,9 @@ static enum status rewrite_call(struct rewrite *r, struct parser *p, const uint8
     enum status status = p->status || !name.parts[0]
                              ? STATUS_OK
                              : r->resolver->find(r->resolver->context, name, &place, r->err);
+    if (status == STATUS_OK && !*place.attachment && r->resolver->check_inlining &&
+        strcmp(function->name, "set_option") == 0 && may_inline_widely(arguments))
+        return r->resolver->check_inlining(r->resolver->context, place.database, r->err);
     if (status != STATUS_OK || !*place.attachment)
         return status;
     if (!function->before)

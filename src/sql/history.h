@@ -8,6 +8,7 @@
 struct history_place {
     char attachment[ATTACH_SIDE_NAME_SIZE]; /* stays empty unless the catalog is streaming */
     const char *schema;
+    const char *database; /* NULL for a temporary object */
 };
 
 struct history_resolver {
@@ -16,6 +17,9 @@ struct history_resolver {
                         struct error *err);
     void *context;
     const char *current_database;
+    /* For a call that may turn on inlining for more than one table. `database` is NULL if it could
+     * be any. May be NULL. */
+    enum status (*check_inlining)(void *context, const char *database, struct error *err);
 };
 
 /* Whether the text may have time travel or one of DuckLake's functions. Those do their work as they

@@ -1,5 +1,6 @@
 #include "sql/sides.h"
 
+#include "base/quote.h"
 #include "sql/history.h"
 
 /* DuckDB would show one connection's half-made attachment to another. */
@@ -31,6 +32,10 @@ static enum status find_history(void *session, struct qualified_name name,
     struct route route;
     enum status status = session_route(session, &command, &route, err);
     out->schema = route.schema;
+    if (status == STATUS_OK && route.lake)
+        out->database = strcasecmp(name.parts[0], lake_name(route.lake)) == 0
+                            ? name.parts[0]
+                            : ((struct session *)session)->catalog;
     if (status == STATUS_OK && route_is_stream(&route))
         status =
             strcasecmp(route.schema, LAKE_SYSTEM_SCHEMA) == 0
@@ -40,7 +45,34 @@ static enum status find_history(void *session, struct qualified_name name,
     return status;
 }
 
+/* DuckLake then checks every table's columns, takes views for tables, and crashes the process. */
+static enum status check_inlining(void *context, const char *database, struct error *err) {
+    struct session *session = context;
+    struct buffer sql = {0};
+    struct batch *views = NULL;
+    buffer_add_string(&sql, "SELECT 1 FROM system.main.duckdb_views()"
+                            " JOIN system.main.duckdb_databases() d USING (database_name)"
+                            " WHERE d.type = 'ducklake'");
+    if (database) {
+        buffer_add_string(&sql, " AND lower(database_name) = lower(");
+        quote_sql_string(&sql, database);
+        buffer_add_byte(&sql, ')');
+    }
+    const char *text = buffer_string(&sql);
+    enum status status = sql.failed ? error_no_memory(err)
+                                    : engine_query(session->link->connection, text, &views, err);
+    if (status == STATUS_OK && views->rows > 0)
+        status =
+            error_set(err, STATUS_UNSUPPORTED,
+                      "DuckLake cannot turn on inlining in a whole database or schema once the "
+                      "database has views: give table_name, and write the arguments as literals");
+    batch_release(views);
+    buffer_free(&sql);
+    return status;
+}
+
 enum status side_rewrite_history(struct session *session, struct buffer *sql, struct error *err) {
-    return history_rewrite(sql, &(struct history_resolver){find_history, session, session->catalog},
-                           err);
+    return history_rewrite(
+        sql, &(struct history_resolver){find_history, session, session->catalog, check_inlining},
+        err);
 }

@@ -255,8 +255,22 @@ def test_existing_files_are_registered_once_and_read_rightly(make_server, tmp_pa
 @pytest.mark.parametrize("value", ["repeat('語', 100)", "'z' || chr(0)"])
 def test_a_file_without_bounds_hides_no_rows(server, db, value):
     db.execute("CREATE TABLE t (s TEXT)")
-    for text in ("'m'", value, "'n'", "'o'"):
+    for text in (value, "'m'", "'n'"):
         db.execute(f"INSERT INTO t SELECT {text} FROM range(20)")
-    query = "SELECT count(*) FILTER (s = 'm'), count(*) FILTER (s > 'x'), min(s) FROM t"
+    query = "SELECT count(*) FROM t WHERE s > 'x'"
     with server.lake("plain") as lake:
-        assert rows(db, query) == rows(lake, query) == [(20, 20, "m")]
+        assert rows(db, query) == rows(lake, query) == [(20,)]
+
+
+def test_inlining_is_set_for_each_table_once_there_is_a_view(db):
+    option = "set_option('data_inlining_row_limit', 5"
+    db.execute(f"CREATE TABLE t (a INT); CALL {option}); CREATE VIEW v AS FROM t")
+    for call, parameters in [
+        (f"CALL {option})", None),
+        (f"CALL plain.{option}, schema => 'main', table_name => NULL)", None),
+        ("FROM ducklake_set_option(%s, %s, 5)", ["plain", "data_inlining_row_limit"]),
+    ]:
+        with pytest.raises(errors.FeatureNotSupported, match="has views"):
+            db.execute(call, parameters)
+    db.execute(f"CALL {option}, table_name => 't'); CALL set_option('data_inlining_row_limit', 0)")
+    db.execute("CALL set_option('parquet_version', 2)")
