@@ -2,7 +2,8 @@
 #include "sql/command.h"
 
 void command_parse_row_change(struct parser *p, struct command *c) {
-    (void)(parser_accept(p, "TABLE") || parser_accept(p, "ONLY"));
+    (void)parser_accept(p, "TABLE");
+    (void)parser_accept(p, "ONLY");
     c->target = parser_qualified_name(p);
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "lake/contents.h"
 #include "sql/defaults.h"
 #include "sql/service_state.h"
 
@@ -12,6 +13,16 @@ struct ingest {
     struct evaluator evaluator;
     uint64_t rows;
 };
+
+/* As in SQL, public is main unless another program has made a schema of that name. */
+static const char *find_schema(struct lake *lake, const char *name) {
+    if (!name || strcasecmp(name, "public") != 0)
+        return name ? name : "main";
+    struct lake_contents *contents = lake_contents(lake);
+    bool exists = lake_contents_schema(contents, name);
+    lake_contents_release(contents);
+    return exists ? name : "main";
+}
 
 enum status ingest_begin(struct sql_service *service, const struct user *user,
                          const struct ingest_target *target, struct ingest **out,
@@ -28,7 +39,7 @@ enum status ingest_begin(struct sql_service *service, const struct user *user,
                            "database \"%s\" has no streams: those are in databases named *__stream",
                            lake_name(lake));
     if (status == STATUS_OK)
-        status = lake_find_table(lake, target->schema ? target->schema : "main", target->table,
+        status = lake_find_table(lake, find_schema(lake, target->schema), target->table,
                                  &ingest->table, err);
     if (status == STATUS_OK) {
         struct append_key key = {user->id, ingest->table->id, target->idempotency_key};

@@ -53,6 +53,8 @@ def test_schemas_hold_streams_and_views(db):
     db('CREATE TABLE sales.t (b TEXT); CREATE TABLE "Odd ""one""/..".t AS SELECT 7 AS c')
     db("INSERT INTO t VALUES (1); INSERT INTO sales.t VALUES ('x')")
     db.server.ingest(db.catalog, "sales.t", pa.table({"b": ["y"]}))
+    db("TRUNCATE TABLE ONLY t")
+    db.server.ingest(db.catalog, "public.t", pa.table({"a": [1]}))
     db("CREATE VIEW sales.v AS SELECT a FROM t")  # the session's t, and not its neighbour
     db.agrees(
         {

@@ -275,3 +275,9 @@ def test_expiry_of_snapshots_spares_what_was_renamed_or_altered(make_server):
     assert state["main.u"] == (["z", "b", "c"], [(1, 2, None), (4, 5, None), (7, 8, None)], "kept")
     assert state["main.w"][1:] == ([(1,)], "again")
     assert state_in_stock_duckdb(server.metadata_path(CATALOG)) == state
+
+
+def test_a_view_of_postgresqls_functions_works_after_a_restart(make_server):
+    server = make_server()
+    server.sql("CREATE TABLE t AS SELECT 1 AS a; CREATE VIEW v AS SELECT current_user, a FROM t")
+    assert server.restart(kill=True).sql("FROM v") == [("admin", 1)]

@@ -116,5 +116,12 @@ bool pg_layer_mend(struct pg_layer *layer, const struct error *failure) {
                       make(layer, missing, &ignored) == STATUS_OK;
         }
     }
+    /* A missing function without arguments is taken for a column, and goes unnamed. */
+    if (mended || !strstr(failure->message, "table \"" PG_DATABASE "\" not found"))
+        return mended;
+    size_t count = 0;
+    const struct pg_definition *definitions = pg_definitions(&count);
+    for (size_t i = 0; i < count; i++)
+        mended |= !layer->made[i] && make(layer, &definitions[i], &ignored) == STATUS_OK;
     return mended;
 }
