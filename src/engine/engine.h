@@ -61,6 +61,11 @@ void engine_resume(struct engine_connection *connection);
 /* Whether a BEGIN is in force. Only between statements. */
 bool engine_in_transaction(struct engine_connection *connection);
 
+/* Must come before DDL on a DuckLake, inside its transaction. Keeps what that relies on in memory
+ * until the transaction ends. */
+MUST_CHECK enum status engine_tether(struct engine_connection *connection, const char *database,
+                                     struct error *err);
+
 /* Runs statements for their effect. */
 MUST_CHECK enum status engine_run(struct engine_connection *connection, const char *sql,
                                   struct error *err);

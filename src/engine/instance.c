@@ -195,6 +195,7 @@ void engine_disconnect(struct engine_connection *connection) {
     assert(!connection->streaming && !connection->reader);
     struct engine *engine = connection->engine;
     connection_roll_back(connection); /* in DuckDB's destructor, a failure would end the process */
+    duckdb_disconnect(&connection->tether);
     duckdb_destroy_catalog(&connection->catalog);
     duckdb_destroy_client_context(&connection->client);
     duckdb_disconnect(&connection->handle);

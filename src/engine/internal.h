@@ -33,6 +33,10 @@ struct engine_connection {
     struct error *callback_error;
     struct engine_connection *next;
 
+    /* For tether.c. */
+    duckdb_connection tether;
+    _Atomic int64_t binding_since; /* 0 unless it may be loading a lake's schemas */
+
     /* For streams.h. */
     struct engine_reader *reader;
     bool preparing;
@@ -82,6 +86,11 @@ void failure_forget(struct engine_connection *connection);
 
 /* For error.position: where in `sql` DuckDB's message (may be NULL) points. */
 unsigned failure_locate(const char *message, const char *sql);
+
+/* ---- tether.c ---- */
+
+/* Goes round each call in which DuckDB binds. */
+void tether_note_binding(struct engine_connection *connection, bool binding);
 
 /* ---- types.c ---- */
 

@@ -168,7 +168,10 @@ enum status engine_result_next(struct engine_result *result, struct batch **out,
 static enum status run(struct engine_connection *connection, const char *sql, duckdb_result *out,
                        struct error *err) {
     enum status status = begin(connection, sql, err);
-    if (!status && duckdb_query(connection->handle, sql, out) != DuckDBSuccess) {
+    tether_note_binding(connection, true);
+    bool failed = !status && duckdb_query(connection->handle, sql, out) != DuckDBSuccess;
+    tether_note_binding(connection, false);
+    if (failed) {
         status = failure_report(connection, duckdb_result_error(out), err);
         duckdb_destroy_result(out);
     }

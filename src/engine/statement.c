@@ -60,8 +60,10 @@ static enum status prepare_step(struct engine_statement *statement, struct steps
     struct engine_connection *connection = statement->connection;
     duckdb_destroy_prepare(&statement->handle);
     connection->preparing = true;
+    tether_note_binding(connection, true);
     duckdb_state state = duckdb_prepare_extracted_statement(connection->handle, steps.handle, index,
                                                             &statement->handle);
+    tether_note_binding(connection, false);
     connection->preparing = false;
     if (state != DuckDBSuccess)
         return failure_report(connection, duckdb_prepare_error(statement->handle), err);
@@ -97,8 +99,11 @@ static enum status execute_handle(struct engine_statement *statement, const stru
         return status;
     struct engine_reader *reader = connection->reader;
     bool tell_reader = reader && reader->bound && !connection_in_transaction(connection);
-    if ((stream ? duckdb_pending_prepared_streaming(statement->handle, &pending)
-                : duckdb_pending_prepared(statement->handle, &pending)) != DuckDBSuccess) {
+    tether_note_binding(connection, true);
+    duckdb_state state = stream ? duckdb_pending_prepared_streaming(statement->handle, &pending)
+                                : duckdb_pending_prepared(statement->handle, &pending);
+    tether_note_binding(connection, false);
+    if (state != DuckDBSuccess) {
         status = failure_report(connection, duckdb_pending_error(pending), err);
     } else {
         if (tell_reader)

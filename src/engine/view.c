@@ -196,6 +196,8 @@ bool engine_in_transaction(struct engine_connection *connection) {
 }
 
 void connection_settle(struct engine_connection *connection) {
+    if (connection->tether && !connection_in_transaction(connection))
+        duckdb_disconnect(&connection->tether);
     if (connection->kept && !connection_in_transaction(connection))
         connection->release_kept(engine_reclaim(connection));
 }

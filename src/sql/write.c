@@ -49,6 +49,8 @@ static enum status write_in_engine(struct call *call, struct error *err) {
         return refuse_public(call, err);
     enum status status =
         call->route.lake ? transaction_join_engine(session, call->route.lake, err) : STATUS_OK;
+    if (status == STATUS_OK && call->route.lake && call->command->defines)
+        status = engine_tether(session->link->connection, lake_name(call->route.lake), err);
     if (status == STATUS_OK && insert_plain_returns(call->command, &call->route))
         status = insert_plain_execute(call, err);
     else if (status == STATUS_OK)

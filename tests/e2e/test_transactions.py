@@ -223,3 +223,14 @@ class TestPlansThatOutliveTheirTables:
         db.execute("EXECUTE p; DROP TABLE gone")
         with pytest.raises(errors.UndefinedTable):
             db.execute("EXECUTE p")
+
+    def test_ddl_commits_after_another_session_has_run_out_of_memory(self, make_server):
+        small = make_server("--query-memory", "32MiB")
+        small.create_catalog("plain")
+        with small.connect("plain") as db:
+            for ddl in "CREATE TABLE t AS SELECT 1 AS id", "ALTER TABLE t ADD COLUMN n INT":
+                db.execute(f"BEGIN; {ddl}")
+                with pytest.raises(errors.OutOfMemory):
+                    small.sql("SELECT len(list(n::VARCHAR)) FROM range(30000000) r(n)")
+                db.execute("COMMIT")
+            assert db.execute("FROM t").fetchall() == [(1, None)]
