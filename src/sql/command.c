@@ -134,11 +134,19 @@ static void parse_statement(struct parser *p, struct command *c) {
     parser_fail_expecting(p, "a statement");
 }
 
+/* These would write to the server's own output, the first of them for every session. */
+static bool calls_diagnostics(struct token before, struct token token, struct bytes rest) {
+    return TOKEN_IS_ANY(token, "enable_logging", "enable_profile", "enable_profiling",
+                        "enable_progress_bar", "enable_print_progress_bar") &&
+           (token_is(before, "PRAGMA") || token_is(token_next(&rest), "("));
+}
+
 /* One pass for what holds of any statement. Leaves `text` without comments or semicolons around. */
 static enum status survey(struct bytes sql, struct command *c, struct error *err) {
     const uint8_t *end = NULL;
     bool ended = false;
-    for (struct token token; (token = token_next(&sql)).kind != TOKEN_END;) {
+    for (struct token token, before = {0}; (token = token_next(&sql)).kind != TOKEN_END;
+         before = token) {
         if (token_is(token, ";")) {
             ended = end != NULL;
             continue;
@@ -149,6 +157,10 @@ static enum status survey(struct bytes sql, struct command *c, struct error *err
             return error_set(err, STATUS_SYNTAX,
                              "unterminated quote or comment at or near \"%.*s\"",
                              (int)MIN(token.text.size, (size_t)40), (const char *)token.text.data);
+        if (token.kind == TOKEN_WORD && token.text.size >= strlen("enable_logging") &&
+            calls_diagnostics(before, token, sql))
+            return error_set(err, STATUS_UNSUPPORTED, "%.*s is not supported; use EXPLAIN ANALYZE",
+                             BYTES_ARG(token.text));
         if (token.kind == TOKEN_PARAMETER) {
             size_t number = token_parameter(token);
             if (number < 1 || number > SESSION_MAX_PARAMETERS)

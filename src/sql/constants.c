@@ -130,11 +130,15 @@ static size_t take_items(struct parser *p, const struct statement *statement, st
 }
 
 /* Without an alias, DuckDB names a column by spelling its expression afresh. */
-static const char *name_of(struct parser *p, const struct item *item) {
+static const char *name_of(struct parser *p, const struct item *item, bool as_postgres) {
     struct token token = item->cell.token;
     struct buffer name = {0}, text = {0};
     if (item->alias.kind != TOKEN_END) {
         token_decode(item->alias, &name);
+        for (size_t i = 0; as_postgres && item->alias.kind == TOKEN_WORD && i < name.size; i++)
+            name.data[i] |= name.data[i] >= 'A' && name.data[i] <= 'Z' ? 0x20 : 0;
+    } else if (as_postgres) {
+        buffer_add_string(&name, "?column?");
     } else if (token.kind == TOKEN_PARAMETER) {
         query_write_parameter(&name, token_parameter(token), &item->type);
     } else if (token.kind == TOKEN_NUMBER) {
@@ -163,9 +167,10 @@ enum status constants_recognise(struct statement *statement, struct error *err) 
     if (!cells)
         return error_no_memory(err);
     struct field fields[MAX_COLUMNS];
+    bool as_postgres = statement->session->variables.digest.postgres_dialect;
     for (size_t i = 0; i < count; i++) {
         cells[i] = items[i].cell;
-        fields[i] = (struct field){name_of(&p, &items[i]), items[i].type};
+        fields[i] = (struct field){name_of(&p, &items[i], as_postgres), items[i].type};
     }
     if (p.status != STATUS_OK || schema_create(fields, count, &statement->columns, err))
         return error_status(err);

@@ -43,6 +43,10 @@ struct schema *session_cursor_columns(struct session *session, const char *name)
     return cursor ? cursor->columns : NULL;
 }
 
+uint64_t session_number_portal(struct session *session) {
+    return ++session->cursors_declared;
+}
+
 void session_close_cursor(struct session *session, const char *name) {
     struct cursor **link = find(session, name);
     if (*link)

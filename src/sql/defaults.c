@@ -9,13 +9,15 @@ void default_write_sql(struct buffer *sql, const struct field *column) {
 }
 
 static enum status repeat_literal(const struct cell *cell, const struct field *column, size_t rows,
-                                  struct batch **out, struct error *err) {
+                                  struct zone zone, struct batch **out, struct error *err) {
     struct schema *schema = NULL;
     struct batch_builder values = {0};
     struct buffer scratch = {0};
     enum status status = schema_create(column, 1, &schema, err);
     if (status == STATUS_OK)
         status = batch_builder_init(&values, schema, err);
+    if (status == STATUS_OK)
+        batch_builder_set_zone(&values, zone);
     for (size_t i = 0; status == STATUS_OK && i < rows; i++)
         status = cell_add_literal(cell, &values.columns[0], &scratch, err);
     if (status == STATUS_OK)
@@ -38,6 +40,8 @@ static enum status ask_engine(struct evaluator *evaluator, const struct field *c
         evaluator_disconnect(evaluator);
     if (status == STATUS_OK && !evaluator->link)
         status = link_open(evaluator->workspaces, evaluator->user, &evaluator->link, err);
+    if (status == STATUS_OK && evaluator->variables)
+        status = link_follow_variables(evaluator->link, evaluator->variables, err);
     if (status == STATUS_OK)
         status = engine_query(evaluator->link->connection, text, out, err);
     buffer_free(&sql);
@@ -46,13 +50,15 @@ static enum status ask_engine(struct evaluator *evaluator, const struct field *c
 
 static enum status evaluate(void *context, const struct field *column, size_t rows,
                             struct batch **out, struct error *err) {
+    struct evaluator *evaluator = context;
+    struct zone zone = evaluator->variables ? evaluator->variables->digest.zone : (struct zone){0};
     struct parser p = parser_of(bytes_of_string(column->default_sql), NULL, err);
     struct cell cell = cell_parse(&p, &column->type);
     /* A literal that does not convert exactly is cast, as the table's definition asks. */
     if (cell.kind == CELL_LITERAL && column->type.id != TYPE_BLOB && p.token.kind == TOKEN_END &&
-        repeat_literal(&cell, column, rows, out, err) == STATUS_OK)
+        repeat_literal(&cell, column, rows, zone, out, err) == STATUS_OK)
         return STATUS_OK;
-    return ask_engine(context, column, rows, out, err);
+    return ask_engine(evaluator, column, rows, out, err);
 }
 
 struct defaults evaluator_defaults(struct evaluator *evaluator) {

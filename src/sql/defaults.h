@@ -4,11 +4,12 @@
 #include "columnar/conform.h"
 #include "sql/workspace.h"
 
-/* Set the first two, which it borrows. It connects only if a default is more than a literal, and
+/* Set the first three, which it borrows. It connects only if a default is more than a literal, and
  * apart from any session, whose connection may be busy with the query that feeds the write. */
 struct evaluator {
     struct workspaces *workspaces;
     const struct user *user;
+    const struct variables *variables; /* of the writer's session; NULL for the standard ones */
     struct link *link;
 };
 

@@ -30,12 +30,25 @@ struct session_host {
                                struct error *err);
     /* For CLOSE: whether there was one. NULL means all but the one that is running. */
     bool (*close_portal)(void *context, const char *name);
+    /* For ROLLBACK TO: closes those with a greater session_number_portal, but the running one. */
+    void (*close_portals_since)(void *context, uint64_t number);
 };
 
 /* Closes the cursor that DECLARE made, if there is one. */
 void session_close_cursor(struct session *session, const char *name);
 
+struct column_origin {
+    uint32_t table;  /* its OID, or 0 */
+    uint16_t column; /* from 1 */
+};
+/* One for each of the columns that the statement has, for the caller to free. NULL if none is
+ * known. */
+struct column_origin *statement_origins(struct statement *statement, const struct schema *columns);
+
 /* None of the rest blocks. */
+
+/* For a new portal: greater than any before. */
+uint64_t session_number_portal(struct session *session);
 
 /* STATUS_CANCELLED, with the reason, if it has been. For whatever waits or loops. Any thread. */
 MUST_CHECK enum status session_check_cancel(struct session *session, struct error *err);

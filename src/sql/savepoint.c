@@ -123,6 +123,9 @@ enum status run_rollback_to(struct call *call, struct error *err) {
     while (t->savepoints != s)
         pop(t);
     cursors_close_since(session, s->cursors);
+    const struct presence *p = &session->presence;
+    if (p->host && p->host->close_portals_since)
+        p->host->close_portals_since(p->host_context, s->cursors);
     if (rewind_engine(session, s, err))
         return error_status(err);
     if (s->append) {

@@ -17,7 +17,7 @@ enum status session_create(struct sql_service *service, const struct user *user,
         *session = (struct session){
             .service = service,
             .user = *user,
-            .evaluator = {service->evaluators, &session->user},
+            .evaluator = {service->evaluators, &session->user, &session->variables},
             .mutex = PTHREAD_MUTEX_INITIALIZER,
         };
         (void)snprintf(session->catalog, sizeof session->catalog, "%s", lake_name(lake));

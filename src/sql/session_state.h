@@ -56,7 +56,7 @@ struct session {
     struct statement *listed;
     struct cursor *cursors;
     size_t cursor_count;
-    uint64_t cursors_declared;
+    uint64_t cursors_declared; /* and portals bound */
     struct evaluator evaluator;
     struct lake *flushing; /* kept until the FLUSH has been waited for */
     bool flush_due;

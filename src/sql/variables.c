@@ -127,6 +127,7 @@ static void digest(struct variables *variables) {
                      : repeatable ? ISOLATION_REPEATABLE_READ
                                   : ISOLATION_READ_COMMITTED,
         .read_only = has_value(variables, "transaction_read_only", "on"),
+        .postgres_dialect = has_value(variables, "weir.dialect", "postgres"),
         .quiet = has_value(variables, "client_min_messages", "error"),
         .zone = time_zone_rules(variables_get(variables, "TimeZone")),
     };

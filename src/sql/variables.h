@@ -33,6 +33,7 @@ struct variables_digest {
     enum isolation isolation;
     bool read_only;
     bool quiet; /* the client wants no warnings */
+    bool postgres_dialect;
     struct zone zone;
 };
 

@@ -1,5 +1,7 @@
 """Weir and a real PostgreSQL say the same of a statement: its parameters, and where it is wrong."""
 
+import struct
+
 import pytest
 
 from pair import compare, lines, open_pair_with_table
@@ -103,3 +105,39 @@ def test_declared_parameters_need_not_be_used(pair):
         ("UPDATE t SET s = $3 WHERE id = $2 RETURNING id, s", [16], [b"t", b"9", b"y"]),
     ]:
         pair.succeed(parse(sql, oids=oids), describe("S"), bind(*values), execute(), SYNC)
+
+
+TRACED = """
+    SELECT * FROM t
+    SELECT DISTINCT s AS label, id + 1, t.n, "f" x, s IS DISTINCT FROM 'a', day FROM public.t
+    SELECT count(*), s FROM t WHERE id > 0 GROUP BY s ORDER BY 1 LIMIT 5
+    SELECT o.*, t.id, note FROM t LEFT JOIN other AS o ON left(t.s, 1) = o.note
+    SELECT t.id, other.id, * FROM other t, t other
+    SELECT ts AT TIME ZONE 'UTC', id::text AS id, -n AS n, b ISNULL, ts FROM t
+    SELECT id FROM t UNION ALL SELECT id FROM other
+    SELECT id FROM t FULL JOIN other USING (id)
+    WITH t AS (SELECT 1 AS id) SELECT id FROM t
+"""
+
+
+def origins(client, *messages):
+    """The table's name and the column's for each column, from the server's own catalog."""
+    client.ask(*messages)
+    [body] = client.bodies("T")
+    numbers, at = [], 2
+    while at < len(body):
+        at = body.index(0, at) + 19
+        numbers.append(body[at - 18 : at - 12])
+    names = """SELECT attrelid, attnum, relname, attname FROM pg_attribute
+        JOIN pg_class c ON c.oid = attrelid WHERE relname IN ('t', 'other') AND attnum > 0"""
+    client.ask(query(names))
+    known = {struct.pack("!IH", int(row[0]), int(row[1])): row[2:] for row in client.rows()}
+    return [known[each] if any(each) else None for each in numbers]
+
+
+def test_columns_come_from_the_same_tables(pair):
+    pair.succeed(query("CREATE TABLE other (gone INT, note TEXT, id BIGINT)"))
+    pair.succeed(query("ALTER TABLE other DROP COLUMN gone"))
+    for number, sql in enumerate(lines(TRACED)):
+        messages = [query(sql)] if number % 2 else [parse(sql), describe("S"), SYNC]
+        assert origins(pair.weir, *messages) == origins(pair.postgres, *messages), sql

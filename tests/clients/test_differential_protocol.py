@@ -54,6 +54,7 @@ FAILING = """
     SELECT missing.id FROM t
     SELECT * FROM t JOIN t AS other USING (missing)
     SELECT missing(1)
+    SHOW missing
     SELECT abs(s) FROM t
     SELECT 1::missing
     SELECT id FROM t, t AS other
@@ -298,6 +299,14 @@ def sequences():
         yield copy_in("COPY t (id, s) FROM STDIN", b"33\ta\n" + bad)
     yield query("COPY t (id) FROM STDIN"), message("d", b"34\n"), message("f", b"no\0"), query(IDS)
 
+    # A cursor is a portal, and either ends with the savepoint that it came after.
+    yield query("BEGIN"), query(f"DECLARE c CURSOR FOR {IDS}"), query("SAVEPOINT a")
+    yield describe("P", "c"), execute("c", 1), execute("c", 1), SYNC, query("FETCH c")
+    yield execute("c"), execute("c"), SYNC
+    yield parse(IDS), bind(portal="early"), execute("early", 1), SYNC, query("SAVEPOINT b")
+    yield query(insert(40)), parse(IDS), bind(portal="late"), execute("late", 1), SYNC
+    yield query("ROLLBACK TO b"), execute("early", 1), execute("late"), SYNC, query("ROLLBACK")
+
     # Reported variables.
     yield query("SET application_name = 'x'; SET TIME ZONE 'asia/tokyo'"), query("RESET TimeZone")
     yield query("BEGIN"), query("SET LOCAL application_name = 'y'"), query("ROLLBACK")
@@ -340,7 +349,6 @@ def test_the_differences_that_the_manual_lists(pair):
         (ask("SELECT ARRAY[[1]]"), (114, b"[[1]]"), (1007, b"{{1}}")),
         (ask("SELECT ROW(1)"), (114, b'{"f1":1}'), (2249, b"(1)")),
         (ask("SELECT ARRAY[1, 2]::text"), (25, b"[1, 2]"), (25, b"{1,2}")),
-        (ask("SHOW missing"), "42P01", "42704"),
         (echo(700, b"0.123456789"), "22003", (700, b"0.12345679")),
         (echo(1082, b"2026-01-02 03:04"), "22003", (1082, b"2026-01-02")),
         (echo(1082, b"January 2, 2026"), "22007", (1082, b"2026-01-02")),
@@ -358,10 +366,6 @@ def test_the_differences_that_the_manual_lists(pair):
             "22003",
             (2206, struct.pack("!I", 23)),
         ),
-        (
-            (query("BEGIN; DECLARE c CURSOR FOR SELECT 1"), describe("P", "c"), execute("c"), SYNC),
-            "34000",
-            (23, b"1"),
-        ),
+        ((parse("SELECT 1"), bind(portal="p"), query("FETCH p")), "34000", (23, b"1")),
     ]:
         assert tuple(map(gist, pair.answers(*messages))) == (ours, theirs), messages

@@ -197,3 +197,29 @@ class TestCursors:
         db.execute("BEGIN;" + "".join(f"DECLARE c{n} CURSOR FOR SELECT 1;" for n in range(1000)))
         with pytest.raises(errors.ProgramLimitExceeded, match="1000 cursors"):
             db.execute("DECLARE more CURSOR FOR SELECT 1")
+
+
+def test_a_default_is_the_same_whether_it_is_named_or_omitted(server, catalog):
+    with server.connect(catalog) as db:
+        db.execute("""CREATE TABLE t (id INT, fixed TIMESTAMPTZ DEFAULT '2026-01-01 00:00',
+            wall TIMESTAMP DEFAULT to_timestamp(0))""")
+        db.execute("SET TIME ZONE 'Asia/Tokyo'; INSERT INTO t VALUES (1, DEFAULT, DEFAULT)")
+        db.execute("INSERT INTO t (id) VALUES (2); INSERT INTO t (id) SELECT 3")
+        db.execute("RESET TimeZone; INSERT INTO t (id) VALUES (4)")
+        found = db.execute("SELECT fixed::TEXT, wall::TEXT FROM t ORDER BY id").fetchall()
+    tokyo = "2025-12-31 15:00:00+00", "1970-01-01 09:00:00"
+    assert found == [tokyo] * 3 + [("2026-01-01 00:00:00+00", "1970-01-01 00:00:00")]
+
+
+def test_no_session_writes_to_the_servers_output(db):
+    for sql in "CALL enable_logging(storage = 'stdout')", "PRAGMA enable_profiling":
+        with pytest.raises(errors.FeatureNotSupported):
+            db.execute(sql)
+    assert one(db, "SELECT enable_logging FROM (SELECT 1 AS enable_logging)") == 1
+
+
+def test_constants_are_named_by_the_dialect_with_or_without_duckdb(db):
+    db.execute("SET weir.dialect = postgres")
+    for tail in "", " WHERE true":
+        cursor = db.execute(f"SELECT 1, 'a', NULL, true, 2 AS Two, 3 AS \"Three\"{tail}")
+        assert [c.name for c in cursor.description] == ["?column?"] * 4 + ["two", "Three"]

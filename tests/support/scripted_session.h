@@ -183,6 +183,16 @@ struct schema *session_cursor_columns(struct session *session, const char *name)
     return NULL;
 }
 
+uint64_t session_number_portal(struct session *session) {
+    (void)session;
+    return 0;
+}
+
+struct column_origin *statement_origins(struct statement *statement, const struct schema *columns) {
+    (void)statement, (void)columns;
+    return NULL;
+}
+
 void session_close_cursor(struct session *session, const char *name) {
     (void)session, (void)name;
 }

@@ -27,6 +27,8 @@ enum phase {
 struct portal {
     struct registry_entry entry;
     struct statement *statement;
+    uint64_t number; /* see session_number_portal */
+    bool for_cursor; /* it fetches from one that DECLARE made, and lasts for one Execute */
     const char *duplicate_sqlstate; /* for STATUS_EXISTS; may be NULL */
     struct batch *parameters;
     bool *binary; /* as Bind gave them: none, one for all, or one each; then one each */
@@ -146,6 +148,9 @@ MUST_CHECK enum status portal_create(struct backend *b, const char *name,
                                      struct error *err);
 /* Whether an event loop could run or drop every one. */
 bool portals_are_light(const struct backend *b);
+/* RowDescription. `binary` may be NULL. */
+void portal_describe_rows(struct backend *b, struct statement *statement,
+                          const struct schema *columns, const bool *binary);
 /* RowDescription, or NoData if `columns` is NULL. */
 MUST_CHECK enum status portal_describe(struct backend *b, struct portal *portal,
                                        const struct schema *columns, struct error *err);

@@ -1,6 +1,7 @@
 /* Extended queries: Parse, Bind, Describe, Execute and Close. */
 #include <stdlib.h>
 
+#include "base/quote.h"
 #include "base/thread.h"
 #include "protocols/pgwire/backend_internal.h"
 #include "protocols/pgwire/parameters.h"
@@ -305,7 +306,7 @@ static enum status describe_statement(struct backend *b, const char *name, struc
     }
     message_end(&b->out, start);
     if (columns)
-        message_row_description(&b->out, columns, NULL);
+        portal_describe_rows(b, prepared->statement, columns, NULL);
     else
         message_empty(&b->out, SERVER_NO_DATA);
     return STATUS_OK;
@@ -319,7 +320,7 @@ enum status extended_describe(struct backend *b, struct reader *r, struct error 
     /* A cursor that DECLARE made is a portal too. */
     struct schema *cursor = is_portal ? session_cursor_columns(b->session, name) : NULL;
     if (cursor) {
-        message_row_description(&b->out, cursor, NULL);
+        message_row_description(&b->out, cursor, NULL, NULL);
         return STATUS_OK;
     }
     return is_portal ? find_portal(b, name, &b->describing, err) : describe_statement(b, name, err);
@@ -335,11 +336,36 @@ enum status extended_describe_portal(struct backend *b, struct error *err) {
     return portal_describe(b, portal, columns, err);
 }
 
+static enum status bind_to_cursor(struct backend *b, const char *name, int32_t limit,
+                                  struct portal **out, struct error *err) {
+    struct buffer sql = {0};
+    struct statement *fetch = NULL;
+    if (limit > 0)
+        buffer_printf(&sql, "FETCH %d FROM ", limit);
+    else
+        buffer_add_string(&sql, "FETCH ALL FROM ");
+    quote_sql_name(&sql, name);
+    enum status status = buffer_check(&sql, err);
+    if (status == STATUS_OK)
+        status = session_prepare(b->session, buffer_bytes(&sql), NULL, &fetch, err);
+    if (status == STATUS_OK)
+        status = portal_create(b, name, fetch, 0, out, err);
+    if (status == STATUS_OK)
+        (*out)->for_cursor = true;
+    statement_release(fetch);
+    buffer_free(&sql);
+    return status;
+}
+
 enum status extended_execute(struct backend *b, struct reader *r, struct error *err) {
     const char *name = read_string(r);
     int32_t limit = (int32_t)read_be(r, 4);
     struct portal *portal;
-    if (backend_check_message(r, "Execute", err) || find_portal(b, name, &portal, err))
+    if (backend_check_message(r, "Execute", err))
+        return error_status(err);
+    bool is_cursor = !registry_find(&b->portals, name) && session_cursor_columns(b->session, name);
+    if (is_cursor ? bind_to_cursor(b, name, limit, &portal, err)
+                  : find_portal(b, name, &portal, err))
         return error_status(err);
     bool describe = b->describing != NULL;
     b->describing = NULL;

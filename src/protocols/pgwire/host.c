@@ -36,5 +36,16 @@ static bool close_portal(void *context, const char *name) {
     return true;
 }
 
-const struct session_host BACKEND_HOST = {end, extended_find_statement, extended_add_statement,
-                                          move_portal, close_portal};
+static void close_portals_since(void *context, uint64_t number) {
+    struct backend *b = context;
+    for (struct registry_entry *entry = b->portals.first, *next; entry; entry = next) {
+        const struct portal *portal = CONTAINER_OF(entry, struct portal, entry);
+        next = entry->next;
+        if (portal->number > number && portal != b->running)
+            registry_remove(&b->portals, entry->name);
+    }
+}
+
+const struct session_host BACKEND_HOST = {
+    end,          extended_find_statement, extended_add_statement, move_portal,
+    close_portal, close_portals_since};

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "sql/host.h"
 #include "sql/pg/types.h"
 
 void message_empty(struct buffer *out, enum server_message type) {
@@ -36,14 +37,16 @@ void message_notice(struct buffer *out, enum status cause, const char *text) {
     add_report(out, SERVER_NOTICE, as_asked ? "NOTICE" : "WARNING", sqlstate_of(cause), text, 0);
 }
 
-void message_row_description(struct buffer *out, const struct schema *columns, const bool *binary) {
+void message_row_description(struct buffer *out, const struct schema *columns,
+                             const struct column_origin *origins, const bool *binary) {
     size_t start = message_begin(out, SERVER_ROW_DESCRIPTION);
     buffer_add_be(out, columns->count, 2);
     for (size_t i = 0; i < columns->count; i++) {
         const struct field *column = &columns->fields[i];
         struct pg_type type = pg_type_of(&column->type);
         message_add_string(out, column->name);
-        buffer_add_zeros(out, 4 + 2); /* the table and column that it came from: unknown */
+        buffer_add_be(out, origins ? origins[i].table : 0, 4);
+        buffer_add_be(out, origins ? origins[i].column : 0, 2);
         buffer_add_be(out, pg_type_oid(type), 4);
         buffer_add_be(out, (uint16_t)pg_type_size(type), 2);
         buffer_add_be(out, (uint32_t)pg_type_modifier(&column->type), 4);

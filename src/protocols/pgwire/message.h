@@ -3,6 +3,8 @@
 
 #include "columnar/type.h"
 
+struct column_origin;
+
 enum server_message {
     SERVER_PARSE_COMPLETE = '1',
     SERVER_BIND_COMPLETE = '2',
@@ -51,8 +53,9 @@ void message_error(struct buffer *out, const char *sqlstate, const char *text, s
 void message_fatal(struct buffer *out, const char *sqlstate, const char *text);
 /* A NOTICE if the cause is none, or what IF NOT EXISTS excuses; else a WARNING. */
 void message_notice(struct buffer *out, enum status cause, const char *text);
-/* `binary` has a flag for each column, or is NULL for text. */
-void message_row_description(struct buffer *out, const struct schema *columns, const bool *binary);
+/* `origins` and `binary` have an element for each column, or are NULL: unknown, and text. */
+void message_row_description(struct buffer *out, const struct schema *columns,
+                             const struct column_origin *origins, const bool *binary);
 void message_copy_response(struct buffer *out, enum server_message type, size_t columns,
                            bool binary);
 /* Adds the count to those commands whose tag has one. */

@@ -41,6 +41,7 @@ enum status portal_create(struct backend *b, const char *name, struct statement 
         return error_no_memory(err);
     portal->entry = (struct registry_entry){.size = size, .destroy = destroy_portal};
     portal->statement = statement_retain(statement);
+    portal->number = session_number_portal(b->session);
     if (registry_add(&b->portals, name, &portal->entry, err))
         return error_status(err);
     *out = portal;
@@ -76,12 +77,19 @@ static enum status spread_formats(struct portal *portal, size_t count, struct er
     return set_formats(portal, count, portal->format_count == 1 && portal->binary[0], err);
 }
 
+void portal_describe_rows(struct backend *b, struct statement *statement,
+                          const struct schema *columns, const bool *binary) {
+    struct column_origin *origins = statement_origins(statement, columns);
+    message_row_description(&b->out, columns, origins, binary);
+    free(origins);
+}
+
 enum status portal_describe(struct backend *b, struct portal *portal, const struct schema *columns,
                             struct error *err) {
     if (columns && spread_formats(portal, columns->count, err))
         return error_status(err);
     if (columns)
-        message_row_description(&b->out, columns, portal->binary);
+        portal_describe_rows(b, portal->statement, columns, portal->binary);
     else if (!b->owes_ready) /* a simple query says nothing of what has no rows */
         message_empty(&b->out, SERVER_NO_DATA);
     return STATUS_OK;
@@ -120,8 +128,8 @@ static void retire(struct backend *b, struct portal *portal) {
         strcmp(command, "ROLLBACK") == 0 && session_transaction(b->session) == TRANSACTION_NONE;
     if (rolled_back || strcmp(command, "COMMIT") == 0) {
         registry_clear(&b->portals, NULL);
-    } else if (b->owes_ready) {
-        registry_remove(&b->portals, "");
+    } else if (b->owes_ready || portal->for_cursor) {
+        registry_remove(&b->portals, portal->entry.name);
     } else {
         close_result(portal);
         portal->state = empty ? PORTAL_BOUND : PORTAL_DONE; /* an empty one may run again */
@@ -138,7 +146,7 @@ static enum status complete(struct backend *b, struct portal *portal, struct err
         message_empty(&b->out, SERVER_EMPTY_QUERY);
     } else {
         /* A portal that was read in parts counts the last part only. */
-        add_tag(b, result_command(result),
+        add_tag(b, portal->for_cursor ? "SELECT" : result_command(result),
                 portal->columns ? portal->rows_sent : result_rows(result));
     }
     retire(b, portal);
@@ -244,6 +252,8 @@ enum status portal_send_rows(struct backend *b, struct error *err) {
     const struct copy_options *copy = copy_out_options(portal);
     if (portal->rows_sent == portal->row_limit) {
         message_empty(&b->out, SERVER_SUSPENDED);
+        if (portal->for_cursor)
+            registry_remove(&b->portals, portal->entry.name);
         b->running = NULL;
         b->phase = PHASE_MESSAGES;
         return STATUS_OK;

@@ -83,6 +83,8 @@ public class Browsing extends Support {
         expect(4, columns.getColumnCount());
         expect("int8", columns.getColumnTypeName(1));
         expect(false, columns.isAutoIncrement(1));
+        expect("events", columns.getTableName(2));
+        expect("price", ((org.postgresql.PGResultSetMetaData) columns).getBaseColumnName(2));
         expect("cost 9 2", columns.getColumnLabel(2) + " " + columns.getPrecision(2) + " "
                 + columns.getScale(2));
         expect(Types.ARRAY, columns.getColumnType(3));
