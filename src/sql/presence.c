@@ -15,8 +15,8 @@ const char *session_ending_message(enum session_ending why) {
         [SESSION_IDLE_TOO_LONG] = "terminating connection due to idle-session timeout",
         [SESSION_IDLE_IN_TRANSACTION_TOO_LONG] =
             "terminating connection due to idle-in-transaction timeout",
-        [SESSION_HELD_TOO_LONG] = "terminating connection because its transaction held a snapshot "
-                                  "of streams for longer than the server's --hold-timeout",
+        [SESSION_HELD_TOO_LONG] = ("terminating connection because its transaction held a snapshot "
+                                   "of streams for longer than the server's --hold-timeout"),
     };
     return messages[why];
 }
