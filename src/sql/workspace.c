@@ -149,6 +149,23 @@ static enum status workspace_acquire(struct workspaces *workspaces, const struct
     return status;
 }
 
+/* DuckDB's own say "duckdb", and it is DuckDB that evaluates defaults and tells these words from
+ * columns. USER stands for CURRENT_USER there. */
+static enum status name_user(struct link *link, struct error *err) {
+    static const char *const words[] = {"current_user", "session_user", "current_role"};
+    struct buffer sql = {0};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        buffer_printf(&sql, "CREATE TEMP MACRO %s() AS ", words[i]);
+        quote_sql_string(&sql, link->user.name);
+        buffer_add_byte(&sql, ';');
+    }
+    const char *text = buffer_string(&sql);
+    enum status status =
+        sql.failed ? error_no_memory(err) : engine_run(link->connection, text, err);
+    buffer_free(&sql);
+    return status;
+}
+
 enum status link_open(struct workspaces *workspaces, const struct user *user, struct link **out,
                       struct error *err) {
     struct link *link = malloc(sizeof *link);
@@ -158,6 +175,8 @@ enum status link_open(struct workspaces *workspaces, const struct user *user, st
     enum status status = workspace_acquire(workspaces, user, &link->workspace, err);
     if (status == STATUS_OK)
         status = engine_connect(link->workspace->engine, link, &link->connection, err);
+    if (status == STATUS_OK)
+        status = name_user(link, err);
     if (status == STATUS_OK && !(link->facts = pg_facts_create(link->workspace->engine)))
         status = error_no_memory(err);
     if (status != STATUS_OK) {

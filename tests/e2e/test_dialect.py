@@ -91,6 +91,27 @@ def test_the_users_own_names_come_first(server):
     server.sql(f"DROP DATABASE {database}")
 
 
+@pytest.mark.parametrize("name", ["audited", "audited__stream"])
+def test_the_user_has_one_name_everywhere(server, name):
+    with server.connect(server.create_catalog(name)) as connection:
+        connection.execute(
+            """CREATE TABLE t (a TEXT DEFAULT current_user, b TEXT DEFAULT session_user, c TEXT);
+            INSERT INTO t (c) VALUES (user); INSERT INTO t (c) VALUES (NULL);
+            UPDATE t SET c = current_role WHERE a = user AND c IS NULL;
+            CREATE VIEW mine AS SELECT *, user, current_schema, current_catalog FROM t"""
+        )
+        assert connection.execute("FROM mine").fetchall() == [("admin",) * 4 + ("main", name)] * 2
+    server.sql(f"DROP DATABASE {name}")
+
+
+def test_a_temporary_macro_comes_before_postgresqls_function(server):
+    with server.connect() as connection:
+        connection.execute("CREATE TEMP MACRO to_char(a, b) AS a + b")
+        connection.execute("BEGIN READ ONLY")
+        for _ in range(2):
+            assert connection.execute("SELECT to_char(1, 2), btrim(' a')").fetchone() == (3, "a")
+
+
 @pytest.mark.parametrize(
     ("query", "sqlstate", "message"),
     [

@@ -75,6 +75,7 @@ def test_nothing_of_weirs_own_shows(server, catalog):
         assert column(connection, columns) == ["id"]
         databases = set(column(connection, "SELECT catalog_name FROM weir_ducklakes()"))
         assert set(column(connection, "SELECT datname FROM pg_database")) == databases
+        assert set(column(connection, "SHOW DATABASES")) == databases
 
         connection.execute("INSERT INTO t VALUES (3)")
         assert column(connection, "SELECT reltuples FROM pg_class WHERE relname = 't'") == [3]

@@ -37,18 +37,13 @@ static bool is_users(void *context, const char *name, bool macro) {
     return strcmp(name, macro ? "quote_ident" : "pg_type") == 0;
 }
 
-static bool has_column(void *context, const char *relation, const char *column) {
-    (void)context;
-    return (strlen(relation) + strlen(column)) % 2 == 0;
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     /* Statements are refused before they get here if they hold a zero byte. */
     if (size == 0 || memchr(data, 0, size))
         return 0;
     struct bytes sql = bytes_of(data, size), out;
-    struct pg_rewrite_options options = {size % 5 == 0, size % 3 == 0, size % 2 == 0,
-                                         is_variable,   is_users,      has_column};
+    struct pg_rewrite_options options = {size % 5 == 0, size % 3 == 0, size % 2 == 0, is_variable,
+                                         is_users};
     struct buffer scratch = {0};
     struct error err;
     enum status status = pg_rewrite(sql, &options, &scratch, &out, &err);

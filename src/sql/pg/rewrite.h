@@ -20,8 +20,6 @@ struct pg_rewrite_options {
     bool (*is_variable)(const char *name);
     /* Whether a bare name that pg_catalog has is also the user's relation or macro. May be NULL. */
     bool (*is_users)(void *context, const char *name, bool macro);
-    /* Whether a relation of the user's with this name has such a column. May be NULL. */
-    bool (*has_column)(void *context, const char *relation, const char *column);
     void *context;
     const char *database; /* the one that the catalog describes; NULL for any */
 };

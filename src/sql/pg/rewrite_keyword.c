@@ -13,23 +13,12 @@ void rewrite_note_names(struct rewriter *r, size_t first, size_t last) {
             r->shadows[r->shadow_count++] = at;
 }
 
-static const char *decoded(struct rewriter *r, size_t at) {
-    struct buffer text = {0};
-    token_decode(rewrite_token(r, at), &text);
-    return rewrite_keep(r, &text);
-}
-
-static bool names_a_column(struct rewriter *r, size_t word) {
+/* If so DuckDB decides, and finds the same value in the absence of one. */
+static bool may_be_column(const struct rewriter *r, size_t word) {
     for (size_t i = 0; i < r->shadow_count; i++)
         if (names_match(rewrite_name(r, r->shadows[i]), rewrite_name(r, word)))
             return true;
-    /* These are likely columns, also of the files and other databases that we cannot ask. */
-    if (REWRITE_IS_ANY(r, word, "user", "current_role"))
-        return r->reads_tables;
-    for (size_t i = 0; r->options.has_column && i < r->table_count; i++)
-        if (r->options.has_column(r->options.context, decoded(r, r->tables[i]), decoded(r, word)))
-            return true;
-    return false;
+    return r->reads_tables;
 }
 
 static bool is_being_defined(const struct rewriter *r, size_t word) {
@@ -47,7 +36,7 @@ bool rewrite_keyword_call(struct rewriter *r) {
         rewrite_note_names(r, r->at, r->at);
         return false;
     }
-    if (r->editing && !(r->postgres && !r->reads_tables) && names_a_column(r, r->at))
+    if (r->editing && !(r->postgres && !r->reads_tables) && may_be_column(r, r->at))
         return false;
     const char *function = token_is(token, "current_schema")    ? "current_schema"
                            : token_is(token, "current_catalog") ? "current_database"

@@ -1,7 +1,6 @@
 #include "sql/pg/rewrite_session.h"
 
-#include <strings.h>
-
+#include "base/quote.h"
 #include "sql/pg/hooks.h"
 #include "sql/pg/names.h"
 #include "sql/pg/rewrite.h"
@@ -20,21 +19,29 @@ static bool list(struct lookup *lookup) {
     return lookup->status == STATUS_OK;
 }
 
-static bool has_column(void *context, const char *relation, const char *column) {
-    struct lookup *lookup = context;
-    for (size_t i = 0; list(lookup) && i < lookup->contents->count; i++) {
-        const struct pg_object *object = &lookup->contents->objects[i];
-        for (size_t c = 0; c < object->column_count && strcasecmp(object->name, relation) == 0; c++)
-            if (strcasecmp(object->columns[c].name, column) == 0)
-                return true;
-    }
-    return false;
+/* Only binds: to list functions would read every built-in one. */
+static bool has_temporary_macro(struct lookup *lookup, const char *name) {
+    struct buffer sql = {0};
+    buffer_add_string(&sql, "DROP MACRO temp.main.");
+    quote_sql_name(&sql, name);
+    const char *text = buffer_string(&sql);
+    struct engine_statement *probe = NULL;
+    struct error absent;
+    if (sql.failed)
+        lookup->status = error_no_memory(lookup->err);
+    bool found = !sql.failed && engine_prepare(lookup->session->link->connection, text, &probe,
+                                               &absent) == STATUS_OK;
+    engine_statement_destroy(probe);
+    buffer_free(&sql);
+    return found;
 }
 
 static bool is_users(void *context, const char *name, bool macro) {
     struct lookup *lookup = context;
     struct link *link = lookup->session->link;
-    if (!list(lookup))
+    if (macro && lookup->session->has_temporary && has_temporary_macro(lookup, name))
+        return true;
+    if ((macro && link->current && lake_is_streaming(link->current)) || !list(lookup))
         return false;
     bool found = pg_contents_by_name(lookup->contents, PG_TEMP_OID, name, macro);
     const char *schema;
@@ -55,7 +62,6 @@ enum status pg_translate(struct session *session, struct buffer *sql, bool *chan
                                          .public_is_main = session->link->public_is_main,
                                          .is_variable = variable_is_known,
                                          .is_users = is_users,
-                                         .has_column = has_column,
                                          .context = &lookup,
                                          .database = current ? lake_name(current) : NULL};
     struct buffer respelled = {0};

@@ -81,9 +81,8 @@ struct rewriter {
     size_t edits;
 
     bool reads_catalog, reads_tables, changes_rows, has_select, names_public;
-    size_t relation_count, table_count, column_count, cte_count, shadow_count;
+    size_t relation_count, column_count, cte_count, shadow_count;
     struct relation_note relations[REWRITE_MAX_NOTES]; /* the catalog's */
-    size_t tables[REWRITE_MAX_NOTES];  /* the last part of the names of the user's */
     size_t shadows[REWRITE_MAX_NOTES]; /* aliases that are spelled like CURRENT_USER or its kin */
     struct column_note columns[REWRITE_MAX_NOTES]; /* subqueries' that have a flavour */
     size_t ctes[REWRITE_MAX_NOTES]; /* those in scope that hide one of the catalog's relations */

@@ -13,8 +13,6 @@ size_t rewrite_name_end(const struct rewriter *r, size_t first) {
 
 void rewrite_users_table(struct rewriter *r, size_t first, size_t last) {
     r->reads_tables = true;
-    if (!r->editing && r->table_count < REWRITE_MAX_NOTES)
-        r->tables[r->table_count++] = last;
     if (last == first || last - first > 4)
         return;
     struct bytes schema = rewrite_name(r, last - 2);
