@@ -206,9 +206,9 @@ void catalog_list_free(struct catalog_list *list) {
 }
 
 enum status catalogs_check_name(const struct user *user, const char *name, struct error *err) {
-    /* DuckDB gives these a meaning where a catalog's name could stand. */
+    /* These have a meaning where a catalog's name could stand. */
     static const char *const reserved[] = {
-        "main", "memory", "temp", "system", "pg_catalog", "pg_temp", "information_schema",
+        "main", "memory", "temp", "system", "pg_catalog", "pg_temp", "information_schema", "public",
     };
     char personal[PERSONAL_NAME_SIZE];
     catalogs_personal_name(user, personal);

@@ -26,6 +26,7 @@ struct transaction {
     uint64_t appends;              /* how many it has begun */
     bool has_read, has_written;
 
+    bool has_defined; /* DuckDB's transaction holds some of the session's `definitions` */
     /* A transaction of DuckDB's is open: for `in_engine`, or else only for its snapshot. */
     bool engine_open;
     uint64_t engine_writes;      /* statements that may have changed something in it */
@@ -60,6 +61,7 @@ struct session {
     struct evaluator evaluator;
     struct lake *flushing; /* kept until the FLUSH has been waited for */
     bool flush_due;
+    uint64_t definitions;     /* how often DuckDB has run its DDL or written its temporary tables */
     bool has_temporary;       /* names may resolve to temporary objects */
     struct result *streaming; /* the result that occupies the connection */
 

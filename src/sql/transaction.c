@@ -83,7 +83,7 @@ enum status transaction_end_engine(struct session *session, bool commits, struct
     t->correction = NULL;
     t->writer = NULL;
     t->in_engine = NULL;
-    t->engine_open = t->changed_schemas = false;
+    t->engine_open = t->changed_schemas = t->has_defined = false;
     t->engine_writes = 0;
     presence_let_go(session);
     return status;

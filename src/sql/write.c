@@ -56,6 +56,10 @@ static enum status write_in_engine(struct call *call, struct error *err) {
     else if (status == STATUS_OK)
         status = call->command->kind == COMMAND_COPY_IN ? copy_in_execute(call, err)
                                                         : run_query(call, err);
+    if (call->command->defines || !call->route.lake) {
+        session->definitions++;
+        session->transaction.has_defined = session->transaction.engine_open;
+    }
     if (status == STATUS_OK && call->route.lake && call->command->defines)
         status = transaction_commit_implicit(session, err);
     if (creates_from_query(call->command))

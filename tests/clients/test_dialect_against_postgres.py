@@ -22,6 +22,7 @@ ANYWHERE = [
     "'pg_class'::regclass || '!', 1259 = 'pg_class'::regclass, ARRAY[23, 25]::regtype[]",
     "('7 8'::int2vector)[0], '7 8'::oidvector::text, CAST('int' AS regtype)::oid",
     "json_build_object('a', json_build_array(1, 'b'))->'a'->>1",
+    r"convert_from('\xc3a9'::bytea, 'UTF8')",
     "current_user, session_user, user, current_role",
 ]
 

@@ -27,6 +27,8 @@ DUCKDB = [
     "SELECT own FROM pg_type",
     "WITH pg_class AS (SELECT 1 AS relname) SELECT relname / 2 FROM pg_class",
     "SELECT pg_class.id / 2 FROM t pg_class ORDER BY id",
+    "FROM pg_class: t SELECT pg_class.id / 2 ORDER BY id",
+    "SELECT unnest(generate_series(1, 2)) AS n FROM s: information_schema.schemata LIMIT 1",
     "SELECT id / 2, s ~ 'a', s !~ 'a', s LIKE '%\\', s LIKE 'a\\_%', user FROM t ORDER BY id",
     "SELECT format('{} %s', user), pg_typeof(id), cardinality(MAP {1: 2}) FROM t ORDER BY id",
     "SELECT generate_series(1, 2), array_length([]), regexp_matches(user, 'd') FROM t ORDER BY id",
@@ -83,6 +85,7 @@ def test_the_users_own_names_come_first(server):
         assert value("SELECT array_remove([1, 2], element) FROM t") == [1]
         assert value("SELECT public.t.s FROM public.t") == "in main"
         assert value("SELECT btrim(' a ')") == "a"
+        assert value("SELECT format_type(23, NULL)") == "integer"  # DuckDB has one too
         connection.execute("CREATE MACRO btrim(x) AS 'mine'")
         assert (value("SELECT btrim(' a ')"), value("SELECT pg_catalog.btrim(' a ')")) == (
             "mine",
@@ -120,10 +123,11 @@ def test_a_temporary_macro_comes_before_postgresqls_function(server):
         ("SELECT pg_get_userbyid(1, 2)", "42", "pg_get_userbyid"),
         ("SELECT to_char(1.5, '9D9')", "0A000", "to_char takes only a literal template"),
         ("FROM other.information_schema.tables", "0A000", "only the current database; USE other"),
+        ("CREATE DATABASE public", "22", '"public" is reserved'),
         ("SELECT 1 INTO", "42601", "syntax error"),
         (f"SELECT {'(' * 501}version(){')' * 501}", "54", "nested more than 500 levels deep"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_errors_speak_of_what_the_user_wrote(server, query, sqlstate, message):
     with pytest.raises(psycopg.Error, match=message) as raised:

@@ -75,7 +75,9 @@ def test_nothing_of_weirs_own_shows(server, catalog):
         assert column(connection, columns) == ["id"]
         databases = set(column(connection, "SELECT catalog_name FROM weir_ducklakes()"))
         assert set(column(connection, "SELECT datname FROM pg_database")) == databases
-        assert set(column(connection, "SHOW DATABASES")) == databases
+        described = connection.execute("DESCRIBE SELECT oid, oid::regclass FROM pg_class; -- c")
+        assert [row[1] for row in described] == ["oid", "regclass"]
+        assert value(connection, "typeof(current_user)") == "name"
 
         connection.execute("INSERT INTO t VALUES (3)")
         assert column(connection, "SELECT reltuples FROM pg_class WHERE relname = 't'") == [3]
@@ -124,6 +126,25 @@ def test_each_session_sees_its_own_objects_and_path(server, database):
             FROM information_schema.tables NATURAL JOIN information_schema.columns
             WHERE table_schema = pg_my_temp_schema()::regnamespace::text"""
         assert one.execute(temporary).fetchall() == [("LOCAL TEMPORARY", "numeric", 1, "NO", "2.5")]
+
+
+def test_the_listing_follows_every_change(server, database):
+    listing = """SELECT concat_ws(' ', relname, reltuples::INT, obj_description(oid)) FROM pg_class
+        WHERE oid >= 16384 ORDER BY 1"""
+    steps = [
+        ("CREATE TABLE t (a INT)", ["t 0"]),
+        ("INSERT INTO t VALUES (1)", ["t 1"]),
+        ("COMMENT ON TABLE t IS 'c'", ["t 1 c"]),
+        ("CREATE TEMP TABLE a AS SELECT 1 AS n FROM pg_class LIMIT 1", ["a 1", "t 1 c"]),
+        ("ALTER TABLE a RENAME TO b", ["b 1", "t 1 c"]),
+        ("BEGIN ISOLATION LEVEL REPEATABLE READ; FROM b; DROP TABLE b", ["t 1 c"]),
+        ("ROLLBACK", ["b 1", "t 1 c"]),
+        ("DROP TABLE t", ["b 1"]),
+    ]
+    with server.connect(database) as connection:
+        for statement, expected in steps:
+            connection.execute(statement)
+            assert column(connection, listing) == expected, statement
 
 
 def test_a_prepared_statement_sees_later_changes(server, database):

@@ -52,13 +52,13 @@ MUST_CHECK enum status pg_list_plain(struct pg_contents *contents, const struct 
 MUST_CHECK enum status pg_list_temporary(struct pg_contents *contents,
                                          struct engine_connection *connection, struct error *err);
 
-/* A number that changes whenever a listing of the lake would, but for a stream's count of rows. */
+/* A number that changes whenever a listing of the lake would, but for counts of rows. */
 MUST_CHECK enum status pg_list_version(const struct lake *lake,
                                        struct engine_connection *connection, uint64_t *out,
                                        struct error *err);
-/* For sealed contents: brings each stream's `rows` up to date. */
+/* For sealed contents: brings each table's `rows` up to date. */
 MUST_CHECK enum status pg_count_rows(struct pg_contents *contents, struct lake *lake,
-                                     struct error *err);
+                                     struct engine_connection *connection, struct error *err);
 /* The same for each table's `bytes`, those of its Parquet files. `contents` may be NULL. */
 MUST_CHECK enum status pg_count_bytes(struct pg_contents *contents, struct lake *lake,
                                       struct engine_connection *connection, uint64_t *total,

@@ -9,9 +9,9 @@ struct pg_facts {
     pthread_mutex_t mutex; /* guards the rest while a statement runs */
     bool fresh, sized;
     struct pg_contents contents;
-    /* The contents are of this version of the link's database, and hold nothing private. */
+    /* The contents are of this version of the link's database, and of what is private. */
     bool reusable;
-    uint64_t moves, version;
+    uint64_t moves, version, private_version;
 };
 
 struct pg_facts *pg_facts_create(struct engine *engine) {
@@ -51,27 +51,28 @@ static enum status gather(struct link *link, struct engine_connection *connectio
                           struct pg_private private, struct error *err) {
     struct pg_facts *facts = link->facts;
     struct lake *lake = link->current;
-    bool shared = lake && !private.temporary && !private.uncommitted;
     /* Read first, so that a change made meanwhile brings another listing. */
     uint64_t version = 0;
-    if (shared && pg_list_version(lake, connection, &version, err))
+    if (lake && pg_list_version(lake, connection, &version, err))
         return error_status(err);
-    if (!shared || !facts->reusable || facts->moves != link->moves || facts->version != version) {
+    if (!facts->reusable || facts->moves != link->moves || facts->version != version ||
+        facts->private_version != private.version) {
         facts->reusable = false;
         if (list(&facts->contents, lake, connection, private, err))
             return error_status(err);
-        facts->reusable = shared;
+        facts->reusable = lake != NULL;
+        facts->private_version = private.version;
         facts->moves = link->moves;
         facts->version = version;
     }
-    if (lake && lake_is_streaming(lake) && pg_count_rows(&facts->contents, lake, err))
+    if (lake && pg_count_rows(&facts->contents, lake, connection, err))
         return error_status(err);
     facts->fresh = true;
     return STATUS_OK;
 }
 
 enum status pg_facts_gather(struct link *link, struct pg_private private, struct error *err) {
-    /* Otherwise it can wait: the statement may want no more than version(). */
+    /* Otherwise it can wait until a function asks. */
     if (!private.temporary && !private.uncommitted)
         return STATUS_OK;
     return gather(link, link->connection, private, err);

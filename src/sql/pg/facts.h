@@ -13,6 +13,7 @@ void pg_facts_destroy(struct pg_facts *facts);
 struct pg_private {
     bool temporary;   /* it may have temporary objects */
     bool uncommitted; /* its transaction may have changed the current database, a plain one */
+    uint64_t version; /* differs whenever either may have; 0 if there is neither */
 };
 
 /* Before each execution on the link: what was gathered may be out of date. */

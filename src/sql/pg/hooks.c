@@ -76,10 +76,13 @@ enum status pg_prepare(struct session *session, const char *sql, struct engine_s
 }
 
 static enum status gather(struct session *session, struct error *err) {
-    const struct lake *written = session->transaction.in_engine;
+    const struct transaction *t = &session->transaction;
     struct pg_private private = {.temporary = session->has_temporary,
-                                 .uncommitted = written && written == session->link->current &&
-                                                !lake_is_streaming(written)};
+                                 .uncommitted = t->has_defined && t->in_engine &&
+                                                t->in_engine == session->link->current &&
+                                                !lake_is_streaming(t->in_engine)};
+    if (private.temporary || private.uncommitted) /* a rollback changes only the last bit */
+    private.version = 2 * session->definitions + t->has_defined;
     return pg_facts_gather(session->link, private, err);
 }
 

@@ -18,14 +18,11 @@ enum status pg_layer_create(struct engine *engine, struct pg_layer **out, struct
     if (!layer)
         return error_no_memory(err);
     pthread_mutex_init(&layer->mutex, NULL);
-    /* DuckDB's first database must exist, but SHOW DATABASES need not offer it. */
     if (pg_add_rows(engine, err) || pg_add_lookups(engine, err) || pg_add_quoting(engine, err) ||
         engine_connect(engine, NULL, &layer->connection, err) ||
         engine_run(layer->connection,
                    "ATTACH ':memory:' AS " PG_DATABASE " (HIDDEN true);"
-                   "CREATE SCHEMA " PG_INFORMATION_SCHEMA ";"
-                   "USE " PG_DATABASE "; DETACH memory;"
-                   "ATTACH ':memory:' AS memory (HIDDEN true); USE memory",
+                   "CREATE SCHEMA " PG_INFORMATION_SCHEMA,
                    err)) {
         pg_layer_destroy(layer);
         return error_status(err);

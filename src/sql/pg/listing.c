@@ -93,7 +93,8 @@ enum status pg_list_streaming(struct pg_contents *contents, struct lake *lake,
     return status;
 }
 
-enum status pg_count_rows(struct pg_contents *contents, struct lake *lake, struct error *err) {
+static enum status count_acknowledged(struct pg_contents *contents, struct lake *lake,
+                                      struct error *err) {
     struct lake_stream *streams = NULL;
     size_t count = 0;
     if (lake_streams(lake, &streams, &count, err))
@@ -153,10 +154,10 @@ static const char committed_sql[] =
     "  UNION ALL SELECT macro_id, column_id, parameter_name, parameter_type, false, NULL, NULL"
     "   FROM all_macro_parameters WHERE impl_id = 0),"
     " committed AS (SELECT kind, o.id, schema_name, coalesce(name, schema_name) AS name,"
-    "   t.value AS comment, definition, record_count AS row_count, m.* EXCLUDE (id)"
+    "   t.value AS comment, definition, 0 AS row_count, m.* EXCLUDE (id)"
     "  FROM objects o JOIN live_schema USING (schema_id)"
     "  LEFT JOIN live_tag t ON t.object_id = o.id AND t.key = 'comment'"
-    "  LEFT JOIN all_table_stats s ON s.table_id = o.id LEFT JOIN members m ON m.id = o.id),";
+    "  LEFT JOIN members m ON m.id = o.id),";
 
 static void write_metadata_table(struct buffer *sql, const struct lake *lake, const char *table) {
     char database[128];
@@ -168,7 +169,7 @@ static void write_metadata_table(struct buffer *sql, const struct lake *lake, co
 static void write_committed(struct buffer *sql, const struct lake *lake) {
     static const char *const versioned[] = {"schema", "table",      "view", "macro",
                                             "column", "column_tag", "tag"};
-    static const char *const others[] = {"macro_impl", "macro_parameters", "table_stats"};
+    static const char *const others[] = {"macro_impl", "macro_parameters"};
     for (size_t i = 0; i < COUNT_OF(versioned); i++) {
         buffer_printf(sql, " live_%s AS (FROM ", versioned[i]);
         write_metadata_table(sql, lake, versioned[i]);
@@ -314,11 +315,31 @@ enum status pg_list_version(const struct lake *lake, struct engine_connection *c
     }
     struct buffer sql = {0};
     struct batch *rows = NULL;
-    buffer_add_string(&sql, "SELECT max(snapshot_id) FROM ");
+    buffer_add_string(&sql, "SELECT max(schema_version) FROM ");
     write_metadata_table(&sql, lake, "snapshot");
     if (query(connection, &sql, &rows, err))
         return error_status(err);
     *out = (uint64_t)cell_number(rows, 0, 0);
+    batch_release(rows);
+    return STATUS_OK;
+}
+
+enum status pg_count_rows(struct pg_contents *contents, struct lake *lake,
+                          struct engine_connection *connection, struct error *err) {
+    if (lake_is_streaming(lake))
+        return count_acknowledged(contents, lake, err);
+    struct buffer sql = {0};
+    struct batch *rows = NULL;
+    buffer_add_string(&sql, "SELECT table_id, record_count FROM ");
+    write_metadata_table(&sql, lake, "table_stats");
+    if (query(connection, &sql, &rows, err))
+        return error_status(err);
+    for (size_t i = 0; i < rows->rows; i++) {
+        uint32_t oid = pg_oid_of_id((uint64_t)cell_number(rows, 0, i));
+        struct pg_object *table = pg_contents_by_oid(contents, oid);
+        if (table)
+            table->rows = (uint64_t)cell_number(rows, 1, i);
+    }
     batch_release(rows);
     return STATUS_OK;
 }

@@ -102,6 +102,11 @@ static void run_passes(struct rewriter *r) {
     r->editing = true;
     r->postgres = r->reads_catalog || r->options.postgres;
     (void)rewrite_clauses(r, ROLE_RESULT);
+    if (r->edits > 0 && REWRITE_IS_ANY(r, 0, "DESCRIBE", "DESC", "SUMMARIZE"))
+        rewrite_wrap(r, 0, r->count - 2 - rewrite_is(r, r->count - 2, ";"),
+                     "SELECT * REPLACE (regexp_replace(column_type" REWRITE_PUBLIC_TYPE
+                     ") AS column_type) FROM (",
+                     ")");
 }
 
 enum status pg_rewrite(struct bytes sql, const struct pg_rewrite_options *options,

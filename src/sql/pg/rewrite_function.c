@@ -86,7 +86,8 @@ static struct callee find_callee(struct rewriter *r, size_t last) {
     f.is_scalar = ours && pg_has_function(f.schema, f.name);
     f.is_table = ours && pg_has_table_function(f.schema, f.name);
     f.respelling = find_respelling(f.name);
-    if (f.respelling && f.respelling->duckdb_differs && !f.postgres)
+    bool unnested = rewrite_is(r, f.first - 1, "(") && rewrite_is(r, f.first - 2, "unnest");
+    if (f.respelling && f.respelling->duckdb_differs && (!f.postgres || unnested))
         f.respelling = NULL;
     return f;
 }
@@ -251,8 +252,11 @@ static void respell_value(struct rewriter *r, const struct callee *f, const stru
 
 struct term rewrite_call(struct rewriter *r, size_t last) {
     struct callee f = find_callee(r, last);
+    size_t edits = r->edits;
     struct term argument = arguments(r, &f);
     respell_value(r, &f, &argument);
+    if (bytes_is_nocase(f.name, "typeof") && (r->reads_catalog || r->edits > edits))
+        rewrite_wrap(r, f.first, r->at - 1, "regexp_replace(", REWRITE_PUBLIC_TYPE ")");
     if (f.is_table && !f.is_scalar && !f.respelling) {
         r->reads_catalog = true;
         if (rewrite_is(r, r->at, ")") && rewrite_is(r, r->at + 1, ".")) /* (f(x)).column */

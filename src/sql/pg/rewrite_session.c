@@ -5,52 +5,66 @@
 #include "sql/pg/names.h"
 #include "sql/pg/rewrite.h"
 
-/* The database is listed only if the statement has a name that may be either side's. */
+/* For the names in a statement that may be either the user's or the catalog's. */
 struct lookup {
     struct session *session;
-    const struct pg_contents *contents;
+    const struct pg_contents *contents; /* once they are needed */
+    struct buffer not_macros;           /* names already asked about, quoted */
     enum status status;
     struct error *err;
 };
 
-static bool list(struct lookup *lookup) {
-    if (!lookup->contents && lookup->status == STATUS_OK)
-        lookup->status = pg_session_contents(lookup->session, &lookup->contents, lookup->err);
-    return lookup->status == STATUS_OK;
-}
-
-/* Only binds: to list functions would read every built-in one. */
-static bool has_temporary_macro(struct lookup *lookup, const char *name) {
+/* Only binds: a listing would bind every view, and lacks temporary macros. */
+static bool has_macro(struct lookup *lookup, const char *name) {
+    struct link *link = lookup->session->link;
+    if (!lookup->session->has_temporary && (!link->current || lake_is_streaming(link->current)))
+        return false;
     struct buffer sql = {0};
-    buffer_add_string(&sql, "DROP MACRO temp.main.");
+    buffer_add_string(&sql, "DROP MACRO ");
+    size_t start = sql.size;
     quote_sql_name(&sql, name);
     const char *text = buffer_string(&sql);
     struct engine_statement *probe = NULL;
     struct error absent;
-    if (sql.failed)
+    bool found = false;
+    if (sql.failed) {
         lookup->status = error_no_memory(lookup->err);
-    bool found = !sql.failed && engine_prepare(lookup->session->link->connection, text, &probe,
-                                               &absent) == STATUS_OK;
+    } else if (!strstr(buffer_string(&lookup->not_macros), text + start)) {
+        found = engine_prepare(link->connection, text, &probe, &absent) == STATUS_OK;
+        buffer_add_string(&lookup->not_macros, found ? "" : text + start);
+    }
     engine_statement_destroy(probe);
     buffer_free(&sql);
     return found;
 }
 
-static bool is_users(void *context, const char *name, bool macro) {
-    struct lookup *lookup = context;
-    struct link *link = lookup->session->link;
-    if (macro && lookup->session->has_temporary && has_temporary_macro(lookup, name))
-        return true;
-    if ((macro && link->current && lake_is_streaming(link->current)) || !list(lookup))
+static bool has_relation(struct lookup *lookup, const char *name) {
+    if (!lookup->contents && lookup->status == STATUS_OK)
+        lookup->status = pg_session_contents(lookup->session, &lookup->contents, lookup->err);
+    if (lookup->status != STATUS_OK)
         return false;
-    bool found = pg_contents_by_name(lookup->contents, PG_TEMP_OID, name, macro);
+    bool found = pg_contents_by_name(lookup->contents, PG_TEMP_OID, name, false);
     const char *schema;
-    for (size_t i = 0; !found && (schema = pg_search_path(link, i)); i++) {
+    for (size_t i = 0; !found && (schema = pg_search_path(lookup->session->link, i)); i++) {
         uint32_t oid = pg_contents_schema(lookup->contents, bytes_of_string(schema));
         found = oid != 0 && oid != PG_CATALOG_OID &&
-                pg_contents_by_name(lookup->contents, oid, name, macro);
+                pg_contents_by_name(lookup->contents, oid, name, false);
     }
     return found;
+}
+
+static bool is_users(void *lookup, const char *name, bool macro) {
+    return macro ? has_macro(lookup, name) : has_relation(lookup, name);
+}
+
+/* Older data folders may have a database of that name. */
+static bool public_is_main(struct session *session) {
+    struct lake *namesake = NULL;
+    struct error absent;
+    bool found = catalogs_find(session->service->catalogs, &session->user, "public", &namesake,
+                               &absent) == STATUS_OK;
+    lake_release(namesake);
+    return session->link->public_is_main && !found;
 }
 
 enum status pg_translate(struct session *session, struct buffer *sql, bool *changed,
@@ -59,7 +73,7 @@ enum status pg_translate(struct session *session, struct buffer *sql, bool *chan
     const struct lake *current = session->link->current;
     const char *dialect = variables_get(&session->variables, "weir.dialect");
     struct pg_rewrite_options options = {.postgres = strcmp(dialect, "postgres") == 0,
-                                         .public_is_main = session->link->public_is_main,
+                                         .public_is_main = public_is_main(session),
                                          .is_variable = variable_is_known,
                                          .is_users = is_users,
                                          .context = &lookup,
@@ -77,5 +91,6 @@ enum status pg_translate(struct session *session, struct buffer *sql, bool *chan
         *sql = buffer_move(&respelled);
     }
     buffer_free(&respelled);
+    buffer_free(&lookup.not_macros);
     return status;
 }

@@ -14,6 +14,9 @@ enum {
     REWRITE_MAX_NAME_PARTS = 5,
 };
 
+/* The rest of a call of regexp_replace that gives the engine's types PostgreSQL's names. */
+#define REWRITE_PUBLIC_TYPE ", '" ENGINE_HIDDEN_PREFIX "(\\w+?)(_name|_item)?\\b', '\\1', 'g'"
+
 struct lexeme {
     uint32_t start, size;
     uint32_t closer; /* of an opening bracket */

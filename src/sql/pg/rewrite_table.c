@@ -122,6 +122,8 @@ static void bracketed(struct rewriter *r, enum role role) {
 
 void rewrite_table(struct rewriter *r, enum role role) {
     (void)(rewrite_accept(r, "LATERAL") || rewrite_accept(r, "ONLY"));
+    size_t prefix = rewrite_is(r, r->at + 1, ":") ? r->at : 0; /* alias: table */
+    r->at += prefix ? 2 : 0;
     size_t last = rewrite_name_end(r, r->at);
     const struct pg_object *ours = NULL;
     bool names_column = false;
@@ -144,6 +146,7 @@ void rewrite_table(struct rewriter *r, enum role role) {
     if (alias && !rewrite_column_aliases(r) && names_column)
         rewrite_wrap(r, alias, alias, NULL,
                      rewrite_format(r, "(\"%.*s\")", BYTES_ARG(rewrite_name(r, alias))));
+    alias = prefix ? prefix : alias;
     sample(r);
     if (ours && !r->editing && r->relation_count < REWRITE_MAX_NOTES)
         r->relations[r->relation_count++] =
