@@ -6,10 +6,10 @@
 
 #include "base/clock.h"
 #include "base/logging.h"
-#include "lake/bounds.h"
 #include "lake/catalog_state.h"
 #include "lake/inventory.h"
 #include "lake/scheduler.h"
+#include "lake/triggers.h"
 
 enum {
     NO_SNAPSHOT = -1
@@ -220,13 +220,13 @@ enum status catalog_refresh(struct catalog *c, struct error *err) {
 }
 
 /* An existing catalog must open even on a full disk. */
-static enum status guard_bounds(struct catalog *c, bool create, struct error *err) {
+static enum status install_triggers(struct catalog *c, bool create, struct error *err) {
     if (create && metadata_connect(&c->metadata, true, err))
         return error_status(err);
     metadata_disconnect(&c->metadata);
-    enum status status = bounds_guard(sqlite_file(c), err);
+    enum status status = triggers_install(sqlite_file(c), err);
     if (status && !create)
-        logging_warning("bounds_unguarded", "%s", err->message);
+        logging_warning("triggers_missing", "%s", err->message);
     return create ? status : STATUS_OK;
 }
 
@@ -244,7 +244,7 @@ enum status catalog_open(const struct catalog_config *config, bool streaming, bo
     if (!create && access(sqlite_file(c), F_OK) != 0)
         status = error_errno(err, errno, "finding the metadata in %s", sqlite_file(c));
     if (status == STATUS_OK && !streaming)
-        status = guard_bounds(c, create, err);
+        status = install_triggers(c, create, err);
     if (status == STATUS_OK)
         status = metadata_connect(&c->metadata, create, err);
     if (status == STATUS_OK && streaming && create)

@@ -262,6 +262,13 @@ def test_a_file_without_bounds_hides_no_rows(server, db, value):
         assert rows(db, query) == rows(lake, query) == [(20,)]
 
 
+def test_a_widened_column_can_be_filtered_at_once(db):
+    db.execute("CREATE TABLE t AS SELECT range::INT AS a FROM range(30)")
+    for change in ("TYPE BIGINT", "TYPE DECIMAL(20)", "DROP DEFAULT"):
+        assert rows(db, "SELECT count(*), max(a) FROM t WHERE a > 9") == [(20, 29)]
+        db.execute(f"ALTER TABLE t ALTER a {change}")
+
+
 def test_inlining_is_set_for_each_table_once_there_is_a_view(db):
     option = "set_option('data_inlining_row_limit', 5"
     db.execute(f"CREATE TABLE t (a INT); CALL {option}); CREATE VIEW v AS FROM t")
