@@ -78,8 +78,8 @@ def test_the_navigator(tool):
         LEFT OUTER JOIN pg_catalog.pg_attrdef d ON (a.attrelid = d.adrelid AND a.attnum = d.adnum)
         LEFT OUTER JOIN pg_catalog.pg_description note
             ON (a.attrelid = note.objoid AND a.attnum = note.objsubid)
-        LEFT OUTER JOIN pg_depend dep ON dep.refobjid = a.attrelid AND dep.deptype = 'i'
-            AND dep.refobjsubid = a.attnum
+        LEFT JOIN pg_depend dep ON a.attnum = refobjsubid AND a.attrelid = refobjid
+            AND deptype = 'i'
         WHERE NOT a.attisdropped AND a.attnum > 0 AND a.attrelid = %s ORDER BY a.attnum"""
     wanted = "attname atttypid atttypmod attnotnull fallback description objid"
     assert tool.pick(wanted, columns, orders) == [

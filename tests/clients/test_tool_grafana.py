@@ -4,18 +4,10 @@ from datetime import UTC, datetime
 
 from psycopg.pq import ExecStatus
 
-ON_PATH = """quote_ident(table_schema) IN (
-    SELECT CASE WHEN trim(path[n]) = '"$user"' THEN user ELSE trim(path[n]) END
-    FROM string_to_array(current_setting('search_path'), ',') path,
-        generate_series(
-            array_lower(string_to_array(current_setting('search_path'), ','), 1),
-            array_upper(string_to_array(current_setting('search_path'), ','), 1)) AS n)"""
-
-TABLES = f"""SELECT CASE WHEN {ON_PATH} THEN quote_ident(table_name)
-        ELSE quote_ident(table_schema) || '.' || quote_ident(table_name) END AS "table"
-    FROM information_schema.tables
-    WHERE quote_ident(table_schema) NOT IN ('pg_catalog', 'information_schema')
-    ORDER BY CASE WHEN {ON_PATH} THEN 0 ELSE 1 END, 1"""
+# The query builder takes the search path apart in SQL, to leave its schemas' tables unqualified.
+STEPS = "string_to_array(current_setting('search_path'), ',')"
+PATH = f"""SELECT CASE trim(steps[n]) WHEN '"$user"' THEN user ELSE trim(steps[n]) END
+    FROM {STEPS} steps, generate_series(array_lower({STEPS}, 1), array_upper({STEPS}, 1)) AS n"""
 
 
 def test_saving_the_data_source(tool):
@@ -26,19 +18,21 @@ def test_saving_the_data_source(tool):
 
 
 def test_the_query_builder_lists_tables_by_the_search_path(tool):
-    assert tool.column(TABLES) == ["large", "orders", '"Back office"."Odd table"']
+    listing = f"""SELECT quote_ident(table_name) AS "table" FROM information_schema.tables
+        WHERE table_schema !~ '^(pg_|inf)'
+        ORDER BY CASE WHEN quote_ident(table_schema) IN ({PATH}) THEN 'near' END, 1"""
+    assert tool.column(listing) == ["large", "orders", '"Odd table"']
     tool.execute('SET search_path = "$user", "Back office"')
-    assert tool.column(TABLES) == ['"Odd table"', "main.large", "main.orders"]
+    assert tool.column(listing) == ['"Odd table"', "large", "orders"]
 
 
 def test_the_query_builder_lists_columns(tool):
-    for table in ("'large'", "'main.large'"):
-        columns = f"""SELECT quote_ident(column_name) AS "column", data_type AS "type"
-            FROM information_schema.columns
-            WHERE CASE WHEN array_length(parse_ident({table}), 1) = 2
-                THEN quote_ident(table_schema) = (parse_ident({table}))[1]
-                    AND quote_ident(table_name) = (parse_ident({table}))[2]
-                ELSE quote_ident(table_name) = {table} AND {ON_PATH} END"""
+    for table, parts in (("large", 1), ("main.large", 2)):
+        split = f"parse_ident('{table}')"
+        columns = f"""SELECT column_name AS "column", data_type AS "type"
+            FROM information_schema.columns WHERE table_name = ({split})[{parts}]
+                AND CASE array_length({split}, 1) WHEN 1 THEN table_schema IN ({PATH})
+                    ELSE table_schema = ({split})[1] END"""
         assert sorted(tool.pick("column type", columns)) == [("id", "bigint"), ("total", "numeric")]
 
 

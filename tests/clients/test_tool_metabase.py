@@ -116,6 +116,11 @@ def test_questions(tool):
     assert tool.rows(unfolded, "ship", "days") == [(3, None), (None, None), (None, "42")]
 
 
-def test_a_filter_for_an_underscore(tool):
+def test_what_needs_postgresqls_meaning(tool):
     tool.execute("SET weir.dialect = postgres")
     assert tool.column('SELECT "id" FROM "orders" WHERE LOWER("customer") LIKE %s', r"%\_%") == [1]
+    weeks = "SELECT (CAST(placed AS DATE) - DATE '2021-01-01') / 7 FROM orders ORDER BY id"
+    assert tool.column(weeks) == [0, 0, 4]
+    extract = 'SELECT substring("customer" FROM %s) FROM "orders" WHERE "id" = 3'
+    for pattern, found in ((r"\d+", "42"), (r"o (\d)", "4"), (r"\(?b", "b"), ("x", None), (4, "42")):
+        assert tool.value(extract, pattern) == found

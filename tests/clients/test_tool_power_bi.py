@@ -2,19 +2,14 @@
 
 from replay import COLUMNS
 
-TYPES = """/*** types ***/ SELECT n.nspname, t.typname, t.oid,
-        CASE WHEN pg_proc.proname = 'array_recv' THEN 'a' ELSE t.typtype END AS type,
-        CASE WHEN pg_proc.proname = 'array_recv' THEN t.typelem
-             WHEN t.typtype = 'r' THEN rngsubtype ELSE 0 END AS element,
-        CASE WHEN pg_proc.proname IN ('array_recv', 'oidvectorrecv') THEN 3 /* last */
-             ELSE 0 END AS ord
-    FROM pg_type AS t JOIN pg_namespace AS n ON (n.oid = t.typnamespace)
-    JOIN pg_proc ON pg_proc.oid = t.typreceive
-    LEFT OUTER JOIN pg_class AS c ON (c.oid = t.typrelid)
-    LEFT OUTER JOIN pg_range ON (pg_range.rngtypid = t.oid)
-    WHERE t.typtype IN ('b', 'r', 'e', 'd') OR (t.typtype = 'c' AND c.relkind = 'c')
-        OR (t.typtype = 'p' AND t.typname IN ('record', 'void'))
-    ORDER BY ord"""
+# Npgsql knows an array by the function that receives it, and needs its element's type first.
+TYPES = """/*** types ***/ SELECT t.oid, t.typname, coalesce(rngsubtype, t.typelem) AS element,
+        CASE receiver.proname WHEN 'array_recv' THEN 'a' ELSE t.typtype END AS type
+    FROM pg_proc AS receiver JOIN pg_type AS t ON t.typreceive = receiver.oid
+        LEFT JOIN pg_range ON t.oid = rngtypid
+    WHERE t.typrelid NOT IN (SELECT oid FROM pg_class WHERE relkind <> 'c')
+        AND t.typnamespace IN (SELECT oid FROM pg_namespace)
+    ORDER BY receiver.proname IN ('array_recv', 'oidvectorrecv') /* false first */"""
 
 
 def test_every_columns_type_is_loaded_before_its_array(tool):

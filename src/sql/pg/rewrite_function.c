@@ -186,6 +186,13 @@ static bool substring_by_pattern(struct rewriter *r, const struct callee *f,
                                  const struct term *text) {
     size_t from = text->last + 1, close = r->at - 1;
     struct token pattern = rewrite_token(r, from + 1);
+    /* A parameter that was declared a number has a cast by now. */
+    if (from + 2 == close && pattern.kind == TOKEN_PARAMETER && f->postgres &&
+        rewrite_is(r, from, "FROM") && !r->options.stored) {
+        rewrite_replace(r, f->first, f->last, PG_CATALOG_SCHEMA ".textregexsubstr");
+        rewrite_replace(r, from, from, ",");
+        return true;
+    }
     if (from + 2 != close || pattern.kind != TOKEN_STRING ||
         !(rewrite_is(r, from, "FROM") || (f->postgres && rewrite_is(r, from, ","))))
         return false;
