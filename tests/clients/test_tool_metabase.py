@@ -122,5 +122,11 @@ def test_what_needs_postgresqls_meaning(tool):
     weeks = "SELECT (CAST(placed AS DATE) - DATE '2021-01-01') / 7 FROM orders ORDER BY id"
     assert tool.column(weeks) == [0, 0, 4]
     extract = 'SELECT substring("customer" FROM %s) FROM "orders" WHERE "id" = 3'
-    for pattern, found in ((r"\d+", "42"), (r"o (\d)", "4"), (r"\(?b", "b"), ("x", None), (4, "42")):
+    for pattern, found in (
+        (r"\d+", "42"),
+        (r"o (\d)", "4"),
+        (r"\(?b", "b"),
+        ("x", None),
+        (4, "42"),
+    ):
         assert tool.value(extract, pattern) == found

@@ -154,7 +154,7 @@ static const char committed_sql[] =
     "  UNION ALL SELECT macro_id, column_id, parameter_name, parameter_type, false, NULL, NULL"
     "   FROM all_macro_parameters WHERE impl_id = 0),"
     " committed AS (SELECT kind, o.id, schema_name, coalesce(name, schema_name) AS name,"
-    "   t.value AS comment, definition, 0 AS row_count, m.* EXCLUDE (id)"
+    "   t.value AS comment, definition, 0::BIGINT AS row_count, m.* EXCLUDE (id)"
     "  FROM objects o JOIN live_schema USING (schema_id)"
     "  LEFT JOIN live_tag t ON t.object_id = o.id AND t.key = 'comment'"
     "  LEFT JOIN members m ON m.id = o.id),";
