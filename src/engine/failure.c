@@ -64,6 +64,7 @@ static const struct rule {
     {"Binder", "expression without FROM clause", STATUS_SYNTAX},
     {"Binder", "Can only * base table", STATUS_WRONG_KIND},
     {"Binder", "not supported", STATUS_UNSUPPORTED},
+    {"Binder", "not yet supported", STATUS_UNSUPPORTED},
     {"Binder", NULL, STATUS_BAD_STATEMENT},
     {"Conversion", "Unimplemented type for cast", STATUS_NO_CAST},
     {"Conversion", "because the value is out of range", STATUS_INEXACT},

@@ -5,6 +5,7 @@
  *
  * A connection that only ever prepares keeps every copy that it meets, since no query ends on it.
  */
+#include <inttypes.h>
 #include <time.h>
 
 #include "base/clock.h"
@@ -31,35 +32,56 @@ static bool is_any_binding(struct engine *engine, int64_t since) {
     return found;
 }
 
-static enum status keep_copy(struct engine_connection *connection, const char *database,
-                             struct error *err) {
-    if (!connection->tether &&
-        duckdb_connect(connection->engine->database, &connection->tether) != DuckDBSuccess)
-        return error_set(err, STATUS_UNAVAILABLE, "the query engine takes no more connections");
-    struct buffer sql = {0};
-    buffer_add_string(&sql, "CREATE VIEW ");
-    quote_sql_name(&sql, database);
-    buffer_add_string(&sql, ".main.probe AS SELECT 1");
-    const char *text = buffer_string(&sql);
-    duckdb_prepared_statement probe = NULL;
-    enum status status = buffer_check(&sql, err);
-    tether_note_binding(connection, true);
-    if (!status && duckdb_prepare(connection->tether, text, &probe) != DuckDBSuccess)
-        status = failure_report(connection, duckdb_prepare_error(probe), err);
-    tether_note_binding(connection, false);
-    duckdb_destroy_prepare(&probe);
-    buffer_free(&sql);
-    return status;
+/* A query that loads the schemas of the transaction's snapshot, which may not be the latest. */
+static enum status write_probe(struct engine_connection *connection, const char *database,
+                               struct buffer *sql, struct error *err) {
+    struct batch *snapshot = NULL;
+    buffer_add_string(sql, "SELECT id::BIGINT FROM system.main.ducklake_current_snapshot(");
+    quote_sql_string(sql, database);
+    buffer_add_byte(sql, ')');
+    const char *text = buffer_string(sql);
+    if (buffer_check(sql, err) || engine_query(connection, text, &snapshot, err))
+        return error_status(err);
+    sql->size = 0;
+    buffer_add_string(sql, "FROM ");
+    quote_sql_name(sql, database);
+    buffer_printf(sql, ".main." ENGINE_HIDDEN_PREFIX "absent AT (VERSION => %" PRId64 ")",
+                  snapshot->rows > 0 ? *(const int64_t *)snapshot->columns[0].values : 0);
+    batch_release(snapshot);
+    return buffer_check(sql, err);
 }
 
-enum status engine_tether(struct engine_connection *connection, const char *database,
-                          struct error *err) {
-    if (keep_copy(connection, database, err))
-        return error_status(err);
-    /* Whatever begins from now on finds the cache filled. */
+static enum status keep_copy(struct engine_connection *connection, const char *probe,
+                             struct error *err) {
+    duckdb_prepared_statement prepared = NULL;
+    enum status status = STATUS_OK;
+    tether_note_binding(connection, true);
+    if (duckdb_prepare(connection->tether, probe, &prepared) != DuckDBSuccess)
+        status = failure_report(connection, duckdb_prepare_error(prepared), err);
+    tether_note_binding(connection, false);
+    duckdb_destroy_prepare(&prepared);
+    return status == STATUS_NO_TABLE || status == STATUS_NO_SCHEMA ? STATUS_OK : status;
+}
+
+/* Whatever begins to bind from now on finds the cache filled. */
+static void await_other_loads(struct engine_connection *connection) {
     int64_t filled = clock_steady();
     while (is_any_binding(connection->engine, filled) && clock_steady() < filled + PATIENCE &&
            !connection->interrupted)
         nanosleep(&POLL, NULL);
-    return keep_copy(connection, database, err);
+}
+
+enum status engine_tether(struct engine_connection *connection, const char *database,
+                          struct error *err) {
+    if (!connection->tether &&
+        duckdb_connect(connection->engine->database, &connection->tether) != DuckDBSuccess)
+        return error_set(err, STATUS_UNAVAILABLE, "the query engine takes no more connections");
+    struct buffer probe = {0};
+    enum status status = write_probe(connection, database, &probe, err);
+    if (!status) {
+        await_other_loads(connection);
+        status = keep_copy(connection, buffer_string(&probe), err);
+    }
+    buffer_free(&probe);
+    return status;
 }

@@ -126,9 +126,10 @@ void transaction_after(struct call *call, enum status outcome) {
         t->engine_writes += t->engine_open; /* to a temporary table */
     else if (outcome == STATUS_OK && command->defines)
         renew_snapshot(call);
-    /* One statement of DuckDB's that fails has either done nothing or spoiled its transaction. */
-    else if (outcome != STATUS_OK && command_has_target(command) && t->in_engine &&
-             t->in_engine == call->route.lake && !t->correction &&
+    /* One statement of DuckDB's that fails has either done nothing or spoiled its transaction. A
+     * cancel, though, may fall between those that make up a write. */
+    else if (outcome != STATUS_OK && outcome != STATUS_CANCELLED && command_has_target(command) &&
+             t->in_engine && t->in_engine == call->route.lake && !t->correction &&
              t->engine_writes > call->engine_writes_before)
         t->engine_writes--;
 }

@@ -225,12 +225,30 @@ class TestPlansThatOutliveTheirTables:
             db.execute("EXECUTE p")
 
     def test_ddl_commits_after_another_session_has_run_out_of_memory(self, make_server):
+        def run_out_of_memory():
+            with pytest.raises(errors.OutOfMemory):
+                small.sql("SELECT len(list(n::VARCHAR)) FROM range(30000000) r(n)")
+
         small = make_server("--query-memory", "32MiB")
         small.create_catalog("plain")
         with small.connect("plain") as db:
             for ddl in "CREATE TABLE t AS SELECT 1 AS id", "ALTER TABLE t ADD COLUMN n INT":
                 db.execute(f"BEGIN; {ddl}")
-                with pytest.raises(errors.OutOfMemory):
-                    small.sql("SELECT len(list(n::VARCHAR)) FROM range(30000000) r(n)")
+                run_out_of_memory()
                 db.execute("COMMIT")
             assert db.execute("FROM t").fetchall() == [(1, None)]
+
+            db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; FROM t")
+            small.sql("DROP TABLE t", "plain")
+            db.execute("CREATE TABLE late AS SELECT 1 AS id")
+            run_out_of_memory()
+            with pytest.raises(errors.SerializationFailure, match="locked"):
+                db.execute("COMMIT")
+
+
+def test_what_ducklake_lacks_is_unsupported_and_spoils_nothing(db):
+    db.execute("BEGIN; INSERT INTO plain.t (id) VALUES (2); SAVEPOINT a")
+    with pytest.raises(errors.FeatureNotSupported):
+        db.execute("DELETE FROM plain.t RETURNING id")
+    db.execute("ROLLBACK TO a; COMMIT")
+    assert ids(db, "plain.t") == [1, 2]
