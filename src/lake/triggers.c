@@ -8,7 +8,7 @@ enum {
 };
 
 static const char triggers_sql[] =
-    "PRAGMA synchronous = FULL;"
+    "PRAGMA synchronous = FULL; BEGIN;"
     /* A file without bounds, as DuckDB writes for long text with no ASCII, makes the table's
      * unknown. The next commit would mistake that for a column of NULLs and take its own file's
      * bounds for the table's, and from then on filters would miss rows. */
@@ -23,7 +23,15 @@ static const char triggers_sql[] =
     " WHEN new.schema_version >"
     " (SELECT schema_version FROM ducklake_snapshot WHERE snapshot_id = new.snapshot_id - 1) BEGIN"
     " UPDATE ducklake_snapshot SET next_file_id = next_file_id + 1"
-    " WHERE snapshot_id = new.snapshot_id; END";
+    " WHERE snapshot_id = new.snapshot_id; END;"
+    /* Maintenance forgets where rows came from, but keeps their ids. */
+    "CREATE TABLE IF NOT EXISTS " TRIGGERS_REGISTERED_TABLE
+    " (table_id BIGINT, path VARCHAR, row_id_start BIGINT, record_count BIGINT);"
+    "CREATE TRIGGER IF NOT EXISTS weir_note_registered AFTER INSERT ON ducklake_data_file"
+    " WHEN instr(new.path, '" TRIGGERS_REGISTERED_FOLDER "/') BEGIN"
+    " INSERT INTO " TRIGGERS_REGISTERED_TABLE
+    " VALUES (new.table_id, new.path, new.row_id_start, new.record_count); END;"
+    "COMMIT";
 
 /* DuckDB's extension cannot run SQLite's own DDL. */
 enum status triggers_install(const char *sqlite_file, struct error *err) {

@@ -5,21 +5,23 @@
 #include "sql/register.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/quote.h"
 #include "base/random.h"
+#include "lake/triggers.h"
 #include "sql/part.h"
 
 /* A link or a copy is <folder>[/<key>=<value>...]/<prefix><MD5 of the original's
  * path>-<UUID>.parquet in the catalog's folder. */
-#define OWN_FOLDER "_registered"
 #define OWN_PREFIX "from-"
 
 enum {
-    MD5_TEXT_SIZE = 32
+    MD5_TEXT_SIZE = 32,
+    SMALL_FILE_ROWS = 1000
 };
 
 struct registration {
@@ -180,12 +182,48 @@ static void add_known(struct registration *r, const char *path) {
     add_path(r, &r->known, bytes_of_string(realpath(path, resolved) ? resolved : path));
 }
 
+static void write_metadata(struct registration *r, const char *before, const char *table) {
+    buffer_printf(&r->sql, "%s system.main.sqlite_scan(", before);
+    quote_sql_string(&r->sql, strchr(lake_metadata_path(r->call->route.lake), ':') + 1);
+    buffer_printf(&r->sql, ", '%s')", table);
+}
+
+/* Registered files about which the list of files says too little: maintenance has merged them, or
+ * they may be listed and yet have no rows left, by a small delete or an uncommitted one. */
+static void write_doubtful(struct registration *r, bool has_written) {
+    write_metadata(r, "SELECT f.* FROM", TRIGGERS_REGISTERED_TABLE);
+    write_metadata(r, " f JOIN", "ducklake_table");
+    write_metadata(r, " t USING (table_id) JOIN", "ducklake_schema");
+    write_metadata(r, " s USING (schema_id) ANTI JOIN", "ducklake_data_file");
+    buffer_printf(&r->sql,
+                  " d ON d.path = f.path AND d.end_snapshot IS NULL"
+                  " AND d.record_count NOT BETWEEN 1 AND %" PRId64
+                  " WHERE t.end_snapshot IS NULL AND lower(schema_name) = lower(",
+                  has_written ? INT64_MAX : SMALL_FILE_ROWS);
+    quote_sql_string(&r->sql, r->schema);
+    buffer_add_string(&r->sql, ") AND lower(table_name) = lower(");
+    quote_sql_string(&r->sql, r->table);
+    buffer_add_byte(&r->sql, ')');
+}
+
 static enum status list_known(struct registration *r, bool has_written, struct error *err) {
-    buffer_add_string(&r->sql, "SELECT data_file");
+    buffer_add_string(&r->sql, "WITH doubtful AS MATERIALIZED (");
+    write_doubtful(r, has_written);
+    buffer_add_string(&r->sql, ") SELECT path FROM doubtful");
+    if (!has_column(r, "rowid")) { /* which hides the ids */
+        /* By blocks of ids, since a join on ranges alone is very slow. */
+        buffer_add_string(&r->sql, " JOIN system.main.range(row_id_start >> 10,"
+                                   " ((row_id_start + record_count) >> 10) + 1) b(block) ON true"
+                                   " JOIN (SELECT rowid AS id FROM ");
+        write_table(r);
+        buffer_add_string(
+            &r->sql, ") ON id >> 10 = block AND id - row_id_start BETWEEN 0 AND record_count - 1");
+    }
+    buffer_add_string(&r->sql, " UNION SELECT data_file");
     write_function(r, "ducklake_list_files", true);
     buffer_add_string(&r->sql, ", schema => ");
     quote_sql_string(&r->sql, r->schema);
-    buffer_add_byte(&r->sql, ')');
+    buffer_add_string(&r->sql, ") ANTI JOIN doubtful ON data_file = path");
     if (has_written && !has_column(r, "filename")) { /* only a scan sees uncommitted files */
         buffer_add_string(&r->sql, " UNION SELECT filename FROM ");
         write_table(r);
@@ -279,7 +317,7 @@ static enum status study_file(struct registration *r, const char *path, struct s
 
 /* DuckLake reads partition values from the folders that are named key=value. */
 static void write_own_folder(const struct registration *r, const char *path, struct buffer *out) {
-    buffer_printf(out, "%s" OWN_FOLDER, r->data_path);
+    buffer_printf(out, "%s" TRIGGERS_REGISTERED_FOLDER, r->data_path);
     for (const char *end; (end = strchr(path + 1, '/')); path = end)
         if (memchr(path, '=', (size_t)(end - path)))
             buffer_add(out, path, (size_t)(end - path));

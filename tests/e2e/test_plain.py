@@ -241,6 +241,23 @@ def test_existing_files_are_registered_once_and_read_rightly(make_server, tmp_pa
         assert rows(db, "SELECT s FROM u ORDER BY s") == [("x",), ("y",)]
         assert server.sql("FROM s") == [("streamed",)]
 
+        db.execute("CREATE TABLE m (n BIGINT)")
+        for n in (1, 2):
+            pq.write_table(pa.table({"n": [n, 10 * n]}), folder / f"{n}.part")
+        for change in ("CHECKPOINT", "DELETE FROM m WHERE n IN (2, 20)", "TRUNCATE m", "SELECT 1"):
+            add(folder / "*.part", table="m")
+            assert rows(db, "FROM m ORDER BY n") == [(1,), (2,), (10,), (20,)]
+            db.execute(change)
+            if change == "CHECKPOINT":
+                assert len(rows(db, "FROM ducklake_list_files('plain', 'm')")) == 1
+
+        pq.write_table(pa.table({"n": range(2000)}), folder / "large.part")
+        for _ in range(2):
+            with db.transaction():
+                db.execute("TRUNCATE m")
+                add(folder / "large.part", table="m")
+        assert rows(db, "SELECT count(*) FROM m") == [(2000,)]
+
         db.execute("CREATE TABLE p (s TEXT, k INT); ALTER TABLE p SET PARTITIONED BY (k)")
         for k in (1, 2):
             (folder / f"k={k}").mkdir()
