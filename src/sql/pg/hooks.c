@@ -77,13 +77,13 @@ enum status pg_prepare(struct session *session, const char *sql, struct engine_s
 
 static enum status gather(struct session *session, struct error *err) {
     const struct transaction *t = &session->transaction;
-    struct pg_private private = {.temporary = session->has_temporary,
-                                 .uncommitted = t->has_defined && t->in_engine &&
-                                                t->in_engine == session->link->current &&
-                                                !lake_is_streaming(t->in_engine)};
-    if (private.temporary || private.uncommitted) /* a rollback changes only the last bit */
-    private.version = 2 * session->definitions + t->has_defined;
-    return pg_facts_gather(session->link, private, err);
+    struct pg_private own = {.temporary = session->has_temporary,
+                             .uncommitted = t->has_defined && t->in_engine &&
+                                            t->in_engine == session->link->current &&
+                                            !lake_is_streaming(t->in_engine)};
+    if (own.temporary || own.uncommitted) /* a rollback changes only the last bit */
+        own.version = 2 * session->definitions + t->has_defined;
+    return pg_facts_gather(session->link, own, err);
 }
 
 enum status pg_before_execute(struct session *session, bool named, struct error *err) {
