@@ -1,12 +1,12 @@
 /* Routes each statement to whatever carries it out. */
 #include "base/metrics.h"
 #include "base/thread.h"
-#include "sql/constants.h"
-#include "sql/correction.h"
-#include "sql/cursor.h"
-#include "sql/databases.h"
-#include "sql/maintenance.h"
-#include "sql/transaction.h"
+#include "sql/ddl/databases.h"
+#include "sql/query/constants.h"
+#include "sql/session/cursor.h"
+#include "sql/session/transaction.h"
+#include "sql/write/correction.h"
+#include "sql/write/maintenance.h"
 
 METRIC(statements, METRIC_COUNTER, "weir_sql_statements_total", "SQL statements started.");
 

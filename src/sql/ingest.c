@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "lake/contents.h"
-#include "sql/defaults.h"
 #include "sql/service_state.h"
+#include "sql/write/defaults.h"
 
 struct ingest {
     struct user user;

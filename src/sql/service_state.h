@@ -2,7 +2,7 @@
  * and the roster. */
 #pragma once
 
-#include "sql/presence.h"
+#include "sql/session/presence.h"
 #include "sql/workspace.h"
 
 struct sql_service {

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
-#include "sql/correction.h"
-#include "sql/cursor.h"
-#include "sql/transaction.h"
+#include "sql/session/cursor.h"
+#include "sql/session/transaction.h"
+#include "sql/write/correction.h"
 
 enum status session_create(struct sql_service *service, const struct user *user,
                            const char *database, struct session **out, struct error *err) {

@@ -10,8 +10,8 @@
  * but never wait for a client, a sync or the publisher, except for DDL. */
 #pragma once
 
-#include "sql/copy_options.h"
 #include "sql/service.h"
+#include "sql/syntax/copy_options.h"
 
 #define SESSION_MAX_SQL_SIZE (64 * MIB)
 enum {

@@ -3,15 +3,15 @@
 
 #include <pthread.h>
 
-#include "sql/aliases.h"
-#include "sql/command.h"
-#include "sql/defaults.h"
-#include "sql/numbering.h"
-#include "sql/presence.h"
-#include "sql/search_path.h"
 #include "sql/service_state.h"
 #include "sql/session.h"
-#include "sql/variables.h"
+#include "sql/session/aliases.h"
+#include "sql/session/presence.h"
+#include "sql/session/search_path.h"
+#include "sql/session/variables.h"
+#include "sql/syntax/command.h"
+#include "sql/syntax/numbering.h"
+#include "sql/write/defaults.h"
 
 /* A transaction writes to one catalog: a streaming one through `append`, or a plain one through a
  * transaction of DuckDB's. */

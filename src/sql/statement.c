@@ -2,17 +2,17 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
-#include "sql/change_plan.h"
-#include "sql/constants.h"
-#include "sql/databases.h"
-#include "sql/inference.h"
-#include "sql/insert_plain.h"
+#include "sql/ddl/databases.h"
 #include "sql/light.h"
-#include "sql/numerics.h"
 #include "sql/pg/rewrite.h"
-#include "sql/register.h"
+#include "sql/query/constants.h"
+#include "sql/query/inference.h"
+#include "sql/query/numerics.h"
+#include "sql/query/wide_floats.h"
 #include "sql/session_state.h"
-#include "sql/wide_floats.h"
+#include "sql/write/change_plan.h"
+#include "sql/write/insert_plain.h"
+#include "sql/write/register.h"
 
 struct statement *statement_retain(struct statement *statement) {
     statement->references++;

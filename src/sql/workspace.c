@@ -9,7 +9,7 @@
 #include "sql/functions.h"
 #include "sql/pg/facts.h"
 #include "sql/pg/layer.h"
-#include "sql/session_functions.h"
+#include "sql/session/session_functions.h"
 
 struct workspace {
     struct user user;

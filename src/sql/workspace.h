@@ -3,9 +3,9 @@
 
 #include "lake/mounts.h"
 #include "sql/catalogs.h"
-#include "sql/search_path.h"
 #include "sql/service.h"
-#include "sql/variables.h"
+#include "sql/session/search_path.h"
+#include "sql/session/variables.h"
 
 struct session;
 struct workspaces;

@@ -1,8 +1,8 @@
 /* Expands aliases in arbitrary text: only names change, and only those of aliases. */
 #include <assert.h>
 
-#include "sql/aliases.h"
-#include "sql/token.h"
+#include "sql/session/aliases.h"
+#include "sql/syntax/token.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

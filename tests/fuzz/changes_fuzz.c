@@ -2,9 +2,9 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "sql/change.h"
-#include "sql/history.h"
-#include "sql/moments.h"
+#include "sql/query/history.h"
+#include "sql/query/moments.h"
+#include "sql/write/change.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

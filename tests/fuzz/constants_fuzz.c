@@ -1,8 +1,8 @@
 /* Whatever is taken for a SELECT of constants has literals that fit the types chosen for them. */
 #include <assert.h>
 
-#include "sql/cell.h"
-#include "sql/constants.h"
+#include "sql/query/constants.h"
+#include "sql/write/cell.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,7 +2,7 @@
  * not be able to leave them. */
 #include <assert.h>
 
-#include "sql/ddl_parse.h"
+#include "sql/syntax/ddl_parse.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

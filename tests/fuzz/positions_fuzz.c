@@ -3,9 +3,9 @@
 #include <assert.h>
 
 #include "engine/internal.h"
-#include "sql/numerics.h"
-#include "sql/operand.h"
-#include "sql/position.h"
+#include "sql/query/numerics.h"
+#include "sql/syntax/operand.h"
+#include "sql/syntax/position.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "sql/pg/rewrite.h"
-#include "sql/token.h"
+#include "sql/syntax/token.h"
 
 enum {
     MAX_GROWTH = 400 /* the longest edit, over the shortest text that earns it */

@@ -1,9 +1,9 @@
 /* Splits, tokenizes and routes arbitrary text, and reads VALUES cells from it. */
 #include <assert.h>
 
-#include "sql/cell.h"
-#include "sql/command.h"
 #include "sql/session.h"
+#include "sql/syntax/command.h"
+#include "sql/write/cell.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

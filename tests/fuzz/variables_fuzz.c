@@ -1,9 +1,9 @@
 /* Runs the SET, RESET and transaction statements of a script against a session's variables. */
 #include <assert.h>
 
-#include "sql/command.h"
 #include "sql/session.h"
-#include "sql/variables.h"
+#include "sql/session/variables.h"
+#include "sql/syntax/command.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -6,9 +6,9 @@
 
 #include <cmocka.h>
 
-#include "sql/cell.h"
-#include "sql/command.h"
 #include "sql/session.h"
+#include "sql/syntax/command.h"
+#include "sql/write/cell.h"
 
 static struct arena arena;
 static struct error err;

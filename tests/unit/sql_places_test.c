@@ -6,9 +6,9 @@
 
 #include <cmocka.h>
 
-#include "sql/aliases.h"
-#include "sql/operand.h"
-#include "sql/position.h"
+#include "sql/session/aliases.h"
+#include "sql/syntax/operand.h"
+#include "sql/syntax/position.h"
 
 static void a_parameter_faces_the_operand_that_binds_it(void **state) {
     (void)state;

@@ -5,7 +5,7 @@
 #include "base/metrics.h"
 #include "base/thread.h"
 #include "protocols/pgwire/lanes.h"
-#include "sql/position.h"
+#include "sql/syntax/position.h"
 
 METRIC(errors, METRIC_COUNTER, "weir_pgwire_errors_total", "Errors sent to PostgreSQL clients.");
 

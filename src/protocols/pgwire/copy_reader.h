@@ -4,7 +4,7 @@
 
 #include "columnar/batch.h"
 #include "columnar/zone.h"
-#include "sql/copy_options.h"
+#include "sql/syntax/copy_options.h"
 
 #define COPY_BINARY_SIGNATURE "PGCOPY\n\377\r\n" /* and its terminator */
 

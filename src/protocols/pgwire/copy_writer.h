@@ -3,7 +3,7 @@
 
 #include "columnar/batch.h"
 #include "columnar/zone.h"
-#include "sql/copy_options.h"
+#include "sql/syntax/copy_options.h"
 
 /* What precedes and follows the rows, which may be nothing. */
 void copy_write_header(struct buffer *out, const struct schema *columns,

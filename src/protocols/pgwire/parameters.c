@@ -5,7 +5,7 @@
 #include "columnar/convert.h"
 #include "columnar/text.h"
 #include "protocols/pgwire/decode.h"
-#include "sql/numerics.h"
+#include "sql/query/numerics.h"
 
 enum {
     MAX_EXPONENT = 100000, /* far beyond any DECIMAL, and far from overflowing */

@@ -1,6 +1,6 @@
 #include "protocols/pgwire/sniff.h"
 
-#include "sql/token.h"
+#include "sql/syntax/token.h"
 
 enum {
     MAX_SNIFFED_SIZE = 16384, /* an event loop does the sniffing */

@@ -6,7 +6,7 @@
 #include "lake/contents.h"
 #include "sql/pg/definitions.h"
 #include "sql/pg/types.h"
-#include "sql/token.h"
+#include "sql/syntax/token.h"
 
 void pg_contents_free(struct pg_contents *contents) {
     free(contents->objects);

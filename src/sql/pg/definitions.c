@@ -8,7 +8,7 @@
 #include "base/quote.h"
 #include "engine/aliases.h"
 #include "sql/pg/types.h"
-#include "sql/token.h"
+#include "sql/syntax/token.h"
 
 /* The build joins the files into this. Being ours, their form is asserted. */
 static const uint8_t source[] = {

@@ -3,7 +3,7 @@
 #include "base/quote.h"
 #include "sql/pg/facts.h"
 #include "sql/pg/layer.h"
-#include "sql/token.h"
+#include "sql/syntax/token.h"
 
 static enum status provide(struct link *link, struct bytes sql, struct error *err) {
     return engine_in_transaction(link->connection) ? pg_layer_complete(link->layer, err)

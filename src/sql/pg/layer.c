@@ -5,7 +5,7 @@
 
 #include "sql/pg/definitions.h"
 #include "sql/pg/functions.h"
-#include "sql/token.h"
+#include "sql/syntax/token.h"
 
 struct pg_layer {
     pthread_mutex_t mutex; /* guards the connection and changes of `made` */

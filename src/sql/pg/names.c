@@ -2,8 +2,8 @@
 
 #include <strings.h>
 
-#include "sql/parser.h"
 #include "sql/pg/quoting.h"
+#include "sql/syntax/parser.h"
 
 const char *pg_search_path(const struct link *link, size_t index) {
     return index < link->schemas.count ? link->schemas.names[index] : NULL;

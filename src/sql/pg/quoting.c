@@ -2,7 +2,7 @@
 
 #include "engine/scalar.h"
 #include "sql/pg/functions.h"
-#include "sql/token.h"
+#include "sql/syntax/token.h"
 
 /* Those that PostgreSQL quotes, and then those that only DuckDB reserves. */
 static const char keywords[] =

@@ -7,7 +7,7 @@
 #include "base/arena.h"
 #include "sql/pg/definitions.h"
 #include "sql/pg/rewrite.h"
-#include "sql/token.h"
+#include "sql/syntax/token.h"
 
 enum {
     REWRITE_MAX_NOTES = 128, /* of each kind; later ones are not taken */

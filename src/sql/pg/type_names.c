@@ -2,7 +2,7 @@
 #include "engine/aliases.h"
 #include "sql/pg/builtins.h"
 #include "sql/pg/types.h"
-#include "sql/token.h"
+#include "sql/syntax/token.h"
 
 enum {
     VARLENA_HEADER = 4, /* which the modifiers of numeric and character types count */

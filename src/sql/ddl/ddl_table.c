@@ -1,0 +1,199 @@
+/* CREATE TABLE. One that replaces another, or is filled by a query, begins as a draft: a stream
+ * that nobody sees, and that takes its name and the other's place in one commit. */
+#include "base/quote.h"
+#include "base/sync.h"
+#include "lake/definition.h"
+#include "sql/ddl/columns.h"
+#include "sql/ddl/ddl_state.h"
+#include "sql/query/part.h"
+
+/* Nobody sees a draft, so its rows need not be one write, nor fit in the log. */
+#define DRAFT_WRITE_SIZE (16 * MIB)
+
+enum status ddl_define_columns(struct job *job, struct buffer *definitions, struct schema **out,
+                               struct error *err) {
+    struct buffer notice = {0};
+    enum status status = definitions->failed ? error_no_memory(err) : job_link(job, err);
+    if (!status)
+        status =
+            columns_define(job->link->connection, buffer_bytes(definitions), out, &notice, err);
+    if (notice.size > 0)
+        result_add_notice(job->call->result, "%s", buffer_string(&notice));
+    buffer_free(&notice);
+    buffer_free(definitions);
+    return status;
+}
+
+/* ---- Drafts. ---- */
+
+static enum status commit_rows(struct append **append, struct error *err) {
+    struct latch latch;
+    if (!*append)
+        return STATUS_OK;
+    append_commit(*append, NULL, NULL, latch_start(&latch));
+    *append = NULL;
+    return latch_wait(&latch, err);
+}
+
+static enum status copy_rows(struct job *job, struct result *source, struct lake_table *draft,
+                             struct error *err) {
+    struct result *result = job->call->result;
+    struct append *append = NULL;
+    size_t staged = 0;
+    enum status status = STATUS_OK;
+    for (struct batch *batch = NULL; !status; batch_release(batch)) {
+        status = result_next(source, &batch, err);
+        if (!batch)
+            break;
+        if (!append)
+            status = append_begin(job->lake, NULL, &append, err);
+        if (!status)
+            status = append_add(append, draft, batch, result->rows, NULL, err);
+        result->rows += batch->rows;
+        staged += batch_size(batch);
+        if (!status && staged >= DRAFT_WRITE_SIZE) {
+            status = commit_rows(&append, err);
+            staged = 0;
+        }
+    }
+    if (!status)
+        status = commit_rows(&append, err);
+    append_abort(append);
+    return status;
+}
+
+static enum status fill_draft(struct job *job, struct lake_table *draft, struct error *err) {
+    struct part query = {job->call->statement};
+    part_add(&query, job->ddl.text);
+    enum status status = part_run(&query, job->call->parameters, draft->columns, err);
+    if (!status)
+        status = copy_rows(job, query.result, draft, err);
+    part_free(&query);
+    return status;
+}
+
+/* *named stays false if another statement took the name meanwhile, with IF NOT EXISTS. */
+static enum status name_draft(struct job *job, struct lake_table *draft, bool *named,
+                              struct error *err) {
+    struct relation found;
+    if (job_lock(job, err) || job_find_room(job, &found, err))
+        return error_status(err);
+    if (found.id && !job->ddl.replaces)
+        return STATUS_OK;
+    if (found.id) {
+        struct buffer trial = {0};
+        job_drop(job, found.id);
+        dependents_write_columns(&trial, job, draft->columns);
+        if (dependents_handle(job, &trial, BREAKAGE_REPORT, err))
+            return error_status(err);
+    }
+    enum status status = job_apply(
+        job, (struct lake_edit){EDIT_RENAME_TABLE, .table = draft, .name = job->name}, err);
+    *named = !status;
+    return status;
+}
+
+/* Entered with the lock, which the query must not hold. */
+static enum status create_by_draft(struct job *job, const struct schema *columns, bool fill,
+                                   struct error *err) {
+    struct lake_table *draft = NULL;
+    if (lake_create_draft(job->lake, job->schema, job->name, columns, &draft, err))
+        return error_status(err);
+    job_unlock(job);
+    bool named = false;
+    enum status status = fill ? fill_draft(job, draft, err) : STATUS_OK;
+    if (!status)
+        status = name_draft(job, draft, &named, err);
+    job_unlock(job);
+    if (!named)
+        lake_discard_draft(job->lake, draft);
+    lake_table_release(draft);
+    return status;
+}
+
+/* ---- The statements. ---- */
+
+static enum status create(struct job *job, struct buffer *definitions, bool fill,
+                          struct error *err) {
+    struct schema *columns = NULL;
+    struct relation found;
+    if (ddl_define_columns(job, definitions, &columns, err))
+        return error_status(err);
+    enum status status = job_lock(job, err);
+    if (!status)
+        status = job_find_room(job, &found, err);
+    if (!status && (found.id ? job->ddl.replaces : fill))
+        status = create_by_draft(job, columns, fill, err);
+    else if (!status && !found.id)
+        status = job_apply(job,
+                           (struct lake_edit){EDIT_CREATE_TABLE, .schema_name = job->schema,
+                                              .name = job->name, .columns = columns},
+                           err);
+    schema_release(columns);
+    return status;
+}
+
+enum status ddl_create_stream(struct job *job, struct error *err) {
+    struct buffer definitions = {0};
+    query_write_typed(&definitions, job->call->statement, job->ddl.text);
+    return create(job, &definitions, false, err);
+}
+
+enum status ddl_create_stream_like(struct job *job, struct error *err) {
+    struct command reader = {.kind = COMMAND_INSERT, .target = job->ddl.model};
+    struct route route = {0};
+    struct lake_table *model = NULL;
+    enum status status = session_route(job->call->session, &reader, &route, err);
+    if (!status)
+        status = route_is_stream(&route)
+                     ? lake_find_table(route.lake, route.schema, route.name, &model, err)
+                     : error_set(err, STATUS_UNSUPPORTED,
+                                 "LIKE needs a stream: use CREATE TABLE AS ... WITH NO DATA");
+    lake_release(route.lake);
+    if (status)
+        return status;
+    struct buffer definitions = {0};
+    for (size_t i = 0; i < model->columns->count; i++) {
+        struct field column = model->columns->fields[i];
+        if (!job->ddl.with_defaults)
+            column.default_sql = NULL;
+        buffer_add_string(&definitions, i == 0 ? "(" : ", ");
+        definition_write_column(&definitions, &column);
+    }
+    buffer_add_byte(&definitions, ')');
+    lake_table_release(model);
+    return create(job, &definitions, false, err);
+}
+
+static enum status write_definitions(struct buffer *out, const struct schema *found,
+                                     struct name_list names, struct error *err) {
+    if (!found)
+        return error_set(err, STATUS_SYNTAX, "the source of CREATE TABLE AS must be a query");
+    if (names.count > found->count)
+        return error_set(err, STATUS_SYNTAX, "too many column names were specified");
+    for (size_t i = 0; i < found->count; i++) {
+        const struct field *column = &found->fields[i];
+        buffer_add_string(out, i == 0 ? "(" : ", ");
+        quote_sql_name(out, i < names.count ? names.names[i] : column->name);
+        buffer_add_byte(out, ' ');
+        type_write_sql(out,
+                       column->type.id == TYPE_NULL ? &(struct type){TYPE_INT32} : &column->type);
+    }
+    buffer_add_byte(out, ')');
+    return STATUS_OK;
+}
+
+enum status ddl_create_stream_as(struct job *job, struct error *err) {
+    struct part query = {job->call->statement};
+    struct schema *found = NULL;
+    struct buffer definitions = {0};
+    part_add(&query, job->ddl.text);
+    enum status status = part_describe(&query, &found, err);
+    if (!status && query.statement->command.kind != COMMAND_QUERY)
+        found = NULL;
+    if (!status)
+        status = write_definitions(&definitions, found, job->ddl.columns, err);
+    part_free(&query);
+    job->call->result->tag = job->ddl.without_rows ? "CREATE TABLE AS" : "SELECT";
+    return status ? status : create(job, &definitions, !job->ddl.without_rows, err);
+}
