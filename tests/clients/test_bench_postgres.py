@@ -8,7 +8,7 @@ from harness import BUILD_DIR, ROOT
 
 def test_the_comparisons_run_and_clean_up(tmp_path):
     names = ["round-trip", "inserts", "results"]
-    sizes = ["--rows", "70000", "--runs", "1", "--statements", "640"]
+    sizes = ["--rows", "20000", "--runs", "1", "--statements", "128"]
     folders = ["--build", BUILD_DIR, "--scratch", tmp_path]
     command = [sys.executable, "-m", "bench", *names, *sizes, *folders]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

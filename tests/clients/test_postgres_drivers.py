@@ -21,7 +21,7 @@ def pgx(tmp_path_factory):
 
 
 def test_pgjdbc_browses(events, java):
-    events.run(*java, "Browsing")
+    events.run(*java, "Browsing", events.kind)
 
 
 def test_pgjdbc_writes_and_reads(events, java):

@@ -74,7 +74,7 @@ public class Browsing extends Support {
         }
     }
 
-    static void statements(Connection db) throws SQLException {
+    static void statements(Connection db, boolean plain) throws SQLException {
         PreparedStatement select = db.prepareStatement(
                 "SELECT id, price AS cost, tags, uid FROM events WHERE ts > ? AND s = ?");
         expect("timestamptz", select.getParameterMetaData().getParameterTypeName(1));
@@ -83,8 +83,10 @@ public class Browsing extends Support {
         expect(4, columns.getColumnCount());
         expect("int8", columns.getColumnTypeName(1));
         expect(false, columns.isAutoIncrement(1));
-        expect("events", columns.getTableName(2));
-        expect("price", ((org.postgresql.PGResultSetMetaData) columns).getBaseColumnName(2));
+        // A plain database does not say where a column comes from.
+        expect(plain ? "" : "events", columns.getTableName(2));
+        expect(plain ? "" : "price",
+                ((org.postgresql.PGResultSetMetaData) columns).getBaseColumnName(2));
         expect("cost 9 2", columns.getColumnLabel(2) + " " + columns.getPrecision(2) + " "
                 + columns.getScale(2));
         expect(Types.ARRAY, columns.getColumnType(3));
@@ -98,7 +100,7 @@ public class Browsing extends Support {
             server(db, meta);
             tables(meta);
             whatThereIsNoneOf(meta);
-            statements(db);
+            statements(db, args[0].equals("plain"));
         }
     }
 }
