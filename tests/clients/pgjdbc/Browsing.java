@@ -100,7 +100,7 @@ public class Browsing extends Support {
             server(db, meta);
             tables(meta);
             whatThereIsNoneOf(meta);
-            statements(db, args[0].equals("plain"));
+            statements(db, arguments[0].equals("plain"));
         }
     }
 }
