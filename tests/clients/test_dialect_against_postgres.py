@@ -23,6 +23,9 @@ ANYWHERE = [
     "('7 8'::int2vector)[0], '7 8'::oidvector::text, CAST('int' AS regtype)::oid",
     "json_build_object('a', json_build_array(1, 'b'))->'a'->>1",
     r"convert_from('\xc3a9'::bytea, 'UTF8')",
+    "initcap('hi THOMAS-o''neil 2nd'), initcap(''), initcap(NULL)",
+    "json_agg(n ORDER BY n DESC)->>0, json_agg(n)->>2 FROM (VALUES (1), (2)) v(n)",
+    "json_agg(1) WHERE false",
     "current_user, session_user, user, current_role",
 ]
 

@@ -19,6 +19,8 @@ static const struct respelling {
     {"jsonb_build_object", "json_object(", ")"},
     {"json_build_array", "json_array(", ")"},
     {"jsonb_build_array", "json_array(", ")"},
+    {"json_agg", "to_json(array_agg(", "))"},
+    {"jsonb_agg", "to_json(array_agg(", "))"},
     {"regexp_split_to_table", "unnest(regexp_split_to_array(", "))", .duckdb_differs = true},
     {"_pg_expandarray", "unnest(list_transform(",
      ", lambda element, place: {'x': element, 'n': CAST(place AS INTEGER)}))"},

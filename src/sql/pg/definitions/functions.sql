@@ -27,6 +27,9 @@ FUNCTION pg_char_to_encoding(name) AS
 FUNCTION pg_encoding_max_length(code) AS CASE code WHEN 0 THEN 1 WHEN 6 THEN 4 WHEN 8 THEN 1 END;
 FUNCTION convert_from(bytes, encoding) AS
     if(pg.pg_char_to_encoding(encoding) = 6, decode(bytes), error('convert_from reads only UTF8'));
+FUNCTION initcap(subject) AS
+    list_reduce(regexp_extract_all(subject, '[\pL\pN]+|[^\pL\pN]+'),
+        lambda done, word: done || upper(word[1]) || lower(word[2:]), '');
 FUNCTION textregexsubstr(subject, pattern) AS
     regexp_extract_all(subject, pattern,
         regexp_matches(regexp_replace(pattern, '\\.', '', 'g'), '\([^?]')::INTEGER, 's')[1];
