@@ -1,5 +1,6 @@
 """Runs the real server for a test, and connects real clients to it."""
 
+import functools
 import json
 import os
 import re
@@ -63,12 +64,24 @@ def clean_environment(extra=None):
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
+def _with_extensions(**config):
+    db = duckdb.connect(config={"autoinstall_known_extensions": False, **config})
+    for name in ("sqlite_scanner", "ducklake"):
+        db.load_extension(str(EXTENSIONS / f"{name}.duckdb_extension"))
+    return db
+
+
+@functools.cache
+def _check_signatures():
+    """Once, as the server does: it takes most of a second."""
+    _with_extensions().close()
+
+
 @contextmanager
 def open_lake(metadata_path, read_only=True):
     """Stock DuckDB with DuckLake, with the catalog attached as `lake` and selected."""
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
-        for name in ("sqlite_scanner", "ducklake"):
-            db.load_extension(str(EXTENSIONS / f"{name}.duckdb_extension"))
+    _check_signatures()
+    with _with_extensions(allow_unsigned_extensions=True) as db:
         db.execute("SET TimeZone = 'UTC'")
         db.execute("SET sqlite_disable_multithreaded_scans = true")
         path = metadata_path.replace("'", "''")

@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "sql/query/constants.h"
+#include "sql/session_state.h"
 #include "sql/write/cell.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -24,7 +25,9 @@ static void check_literals(const struct statement *statement) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const struct field declared[] = {
         {"", {TYPE_INT32}}, {"", {TYPE_VARCHAR}}, {"", {TYPE_NULL}}};
-    struct statement statement = {0};
+    static struct session session;
+    session.variables.digest.postgres_dialect = size % 2;
+    struct statement statement = {.session = &session};
     struct command *command = &statement.command;
     struct error err;
     if (command_parse(bytes_of(data, size), &statement.arena, command, &err) == STATUS_OK &&
