@@ -23,7 +23,7 @@ QUICK_FUZZ_SECONDS = 4
 PYTEST_RAN_NOTHING = 5
 
 SANITIZER_OPTIONS = {
-    "ASAN_OPTIONS": "detect_leaks=1:allocator_may_return_null=1:malloc_context_size=6",
+    "ASAN_OPTIONS": "detect_leaks=1:allocator_may_return_null=1:malloc_context_size=2",
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "suppressions=tests/tsan.supp:allocator_may_return_null=1",
 }

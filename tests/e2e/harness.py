@@ -31,8 +31,10 @@ PATIENCE = 60  # seconds; generous, since it only ever ends a test that has alre
 SANITIZER_OPTIONS = {
     # The link order check would refuse a test's LD_PRELOAD library.
     # Short traces and a small quarantine keep DuckDB's millions of allocations affordable.
+    # DuckDB has no frame pointers, so recording deeper stacks of its allocations takes a quarter of
+    # the time. With fewer than two frames, leaks would go unreported.
     "ASAN_OPTIONS": "detect_leaks=1:allocator_may_return_null=1:verify_asan_link_order=0"
-    ":malloc_context_size=4:quarantine_size_mb=32",
+    ":malloc_context_size=2:quarantine_size_mb=32",
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": f"suppressions={ROOT / 'tests/tsan.supp'}:allocator_may_return_null=1",
 }
