@@ -14,11 +14,11 @@ run: all
 
 test:
 	@scripts/setup test
-	@$(PYTHON) scripts/check.py unit fuzz e2e
+	@$(PYTHON) scripts/check.py unit e2e
 
 test-sanitized:
 	@scripts/setup test
-	@$(PYTHON) scripts/check.py sanitized
+	@$(PYTHON) scripts/check.py fuzz sanitized
 
 test-clients:
 	@scripts/setup clients

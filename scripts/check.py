@@ -141,13 +141,14 @@ def stems(pattern: str) -> list[str]:
     return sorted(path.stem for path in Path().glob(pattern))
 
 
+def unit_tests(variant: str, pattern: str) -> Tally:
+    names = stems(f"tests/unit/{pattern}")
+    folder, prefix = build(variant, *names), fixed_layout()
+    return run_all(Program(f"{name} [{variant}]", [*prefix, folder / name]) for name in names)
+
+
 def unit(_: argparse.Namespace) -> Tally:
-    programs = []
-    for variant, pattern in (("asan", "*_test.c"), ("tsan", "*_threads_test.c")):
-        names = stems(f"tests/unit/{pattern}")
-        folder, prefix = build(variant, *names), fixed_layout()
-        programs += [Program(f"{name} [{variant}]", [*prefix, folder / name]) for name in names]
-    return run_all(programs)
+    return unit_tests("asan", "*_test.c")
 
 
 def fuzz(options: argparse.Namespace) -> Tally:
@@ -179,6 +180,7 @@ def e2e(_: argparse.Namespace) -> Tally:
 
 def sanitized(_: argparse.Namespace) -> Tally:
     total = end_to_end("asan", "not slow")
+    total.add(unit_tests("tsan", "*_threads_test.c"))
     total.add(end_to_end("tsan", "concurrent and not slow"))
     return total
 
