@@ -61,7 +61,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(system REQUIRED IMPORTED_TARGET
   libuv libnghttp2 openssl zlib libzstd liblz4 libxxhash sqlite3 libidn yaml-0.1 jansson libcurl
-  snappy libisal)
+  snappy libisal libprotobuf-c)
 pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
 
 add_library(duckdb SHARED IMPORTED)
@@ -73,6 +73,24 @@ file(GLOB llhttp_sources "${deps}/llhttp/src/*.c")
 add_library(llhttp STATIC ${llhttp_sources})
 target_include_directories(llhttp SYSTEM PUBLIC "${deps}/llhttp/include")
 target_link_libraries(llhttp PRIVATE flags)
+
+# Flight's messages. Their headers are the system's, so that no linter judges protobuf-c's output.
+find_program(PROTOC_C protoc-c REQUIRED)
+file(GLOB protos CONFIGURE_DEPENDS src/protocols/flight/proto/*.proto)
+set(messages "${PROJECT_BINARY_DIR}/generated/messages")
+list(TRANSFORM protos REPLACE ".*/(.*)\\.proto" "${messages}/\\1.pb-c.c" OUTPUT_VARIABLE message_sources)
+# Made while configuring, since clang-tidy needs the headers and builds nothing.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${protos})
+file(MAKE_DIRECTORY "${messages}/new")
+execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND "${PROTOC_C}" "--c_out=${messages}/new"
+  "--proto_path=${PROJECT_SOURCE_DIR}/src/protocols/flight/proto" ${protos})
+file(GLOB made RELATIVE "${messages}/new" "${messages}/new/*")
+foreach(name IN LISTS made)
+  configure_file("${messages}/new/${name}" "${messages}/${name}" COPYONLY) # only if it differs
+endforeach()
+add_library(messages STATIC ${message_sources})
+target_include_directories(messages SYSTEM PUBLIC "${messages}")
+target_link_libraries(messages PRIVATE flags PkgConfig::system)
 
 # A static library of whatever matches; an interface library when nothing does.
 function(weir_library name)
@@ -107,7 +125,8 @@ target_compile_definitions(core_settings INTERFACE
   WEIR_VERSION="${PROJECT_VERSION}"
   WEIR_BUILD_EXTENSION_DIR="${deps}/duckdb/extensions")
 weir_library(weir_core FOLDER src
-  LINK core_settings flags warnings llhttp duckdb PkgConfig::system m Threads::Threads ${CMAKE_DL_LIBS})
+  LINK core_settings flags warnings llhttp messages duckdb PkgConfig::system m Threads::Threads
+  ${CMAKE_DL_LIBS})
 
 # The Avro code generator: a module that programs load from their own folder, if it is there.
 set(llvm_config_default llvm-config)
