@@ -27,7 +27,7 @@ struct ipc_reader {
     struct body body;
     size_t rows, next_row, slice_rows;
     size_t allowance;
-    uint64_t rows_before;
+    uint64_t rows_before, batches;
 };
 
 /* Since Arrow 0.15 a continuation marker comes before the length. */
@@ -100,6 +100,10 @@ struct schema *ipc_reader_schema(const struct ipc_reader *reader) {
     return reader->layout.schema;
 }
 
+uint64_t ipc_reader_batches(const struct ipc_reader *reader) {
+    return reader->batches;
+}
+
 size_t ipc_reader_held(const struct ipc_reader *reader) {
     return reader->head.capacity + (reader->block ? reader->extent.body : 0);
 }
@@ -168,6 +172,7 @@ static enum status read_records(struct ipc_reader *reader, const struct message 
         bind_columns(reader->layout.columns, reader->layout.schema, m->header, &reader->body, &rows,
                      err))
         return error_status(err);
+    reader->batches++;
     reader->rows = rows;
     reader->next_row = 0;
     reader->allowance =
