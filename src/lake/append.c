@@ -91,8 +91,17 @@ void append_number(struct append *append, struct log_numbering *numbering, uint6
     append->tally.dead_letters += dead_letters;
 }
 
+int64_t append_last_sequence(const struct lake *lake, struct producer_scope scope,
+                             struct bytes name) {
+    return producers_last_sequence(lake_producers(lake), scope, name);
+}
+
 bool append_is_repeat(const struct append *append) {
     return append->repeat;
+}
+
+struct append_tally append_staged(const struct append *append) {
+    return append->tally;
 }
 
 struct lake *append_lake(const struct append *append) {
@@ -319,7 +328,7 @@ static enum status commit_derived(struct append *append, struct error *err) {
 static enum status commit_consigned(struct append *append, struct error *err) {
     if (consignment_close(append->consignment, log_end(lake_log(append->lake)), &append->note, err))
         return error_status(err);
-    if (append->tally.rows + append->tally.dead_letters == 0)
+    if (append->tally.rows + append->tally.dead_letters == 0 && append->note.size == 0)
         return STATUS_OK;
     if (start_write(append, err))
         return error_status(err);

@@ -52,6 +52,9 @@ MUST_CHECK enum status append_set_bookmark(struct append *append, struct bytes b
 MUST_CHECK enum status append_consign(struct append *append, struct producer_scope scope,
                                       uint64_t sender, struct consignment **out, struct error *err);
 void append_number(struct append *append, struct log_numbering *numbering, uint64_t dead_letters);
+/* See producers_last_sequence. */
+int64_t append_last_sequence(const struct lake *lake, struct producer_scope scope,
+                             struct bytes name);
 /* Whether the key was already committed, so that only the digest matters and no row need be added.
  */
 bool append_is_repeat(const struct append *append);
@@ -61,6 +64,8 @@ bool append_is_repeat(const struct append *append);
 MUST_CHECK enum status append_add(struct append *append, struct lake_table *table,
                                   struct batch *batch, uint64_t rows_before,
                                   const struct defaults *defaults, struct error *err);
+/* So far. */
+struct append_tally append_staged(const struct append *append);
 /* For dead_letters_add: the last row added is one that was set aside. */
 void append_count_dead_letter(struct append *append);
 

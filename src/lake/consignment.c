@@ -38,6 +38,8 @@ struct consignment {
     struct buffer waiters;
     uint64_t offsets; /* taken so far */
     size_t stake_count;
+    struct stake *judged; /* for consignment_advance, which gives it this history */
+    uint64_t judged_first, judged_next;
     /* Guarded by the producers' mutex. */
     struct stake *stakes;
     bool is_void;
@@ -161,12 +163,11 @@ static enum status judge(struct consignment *c, struct producer *producer, struc
 
 /* One that is unknown may begin anywhere. It is then held to that, even if this commit fails, or
  * its next shipment could overtake this one's retry. */
-static struct producer *find_or_add(struct consignment *c, const struct shipment *s) {
-    struct producer_key key = {c->scope, s->producer};
-    int64_t now = clock_now();
-    struct producer *producer = producers_find(c->producers, &key, now);
-    struct history start = {s->epoch, 1, .items = {{s->first_sequence, .time = now}}};
-    return producer ? producer : producers_add(c->producers, &key, &start);
+static struct producer *find_or_add(struct consignment *c, const struct producer_key *key,
+                                    struct history *start) {
+    start->items->time = clock_now();
+    struct producer *producer = producers_find(c->producers, key, start->items->time);
+    return producer ? producer : producers_add(c->producers, key, start);
 }
 
 enum status consignment_judge(struct consignment *c, struct shipment *shipment,
@@ -177,9 +178,11 @@ enum status consignment_judge(struct consignment *c, struct shipment *shipment,
     if (!buffer_reserve(&c->waiters, sizeof waiter))
         return error_no_memory(err);
     if (shipment->producer >= 0) {
+        struct producer_key key = {c->scope, shipment->producer};
+        struct history start = {shipment->epoch, 1, .items = {{shipment->first_sequence}}};
         pthread_mutex_lock(&c->producers->mutex);
         if (!(status = check_whole(c, err))) {
-            struct producer *producer = find_or_add(c, shipment);
+            struct producer *producer = find_or_add(c, &key, &start);
             status = producer ? judge(c, producer, &waiter, verdict, err) : error_no_memory(err);
         }
         pthread_mutex_unlock(&c->producers->mutex);
@@ -190,6 +193,63 @@ enum status consignment_judge(struct consignment *c, struct shipment *shipment,
     if (*verdict == SHIPMENT_NEW)
         c->offsets += shipment->count;
     return STATUS_OK;
+}
+
+/* ---- Serial producers. ---- */
+
+static enum shipment_verdict judge_serial(const struct consignment *c,
+                                          const struct producer *producer, uint64_t sequence,
+                                          uint64_t *first, struct error *err) {
+    const struct history *last = &producer->history;
+    if (sequence >= last->first && sequence < last->next)
+        return SHIPMENT_DUPLICATE;
+    if (producer->stakes && producer->stakes->consignment->sender != c->sender) {
+        error_format(err, STATUS_BUSY, "another call has batches under way");
+        return SHIPMENT_ELSEWHERE;
+    }
+    for (const struct stake *stake = producer->stakes; stake; stake = stake->later)
+        last = stake->history.count > 0 ? &stake->history : last;
+    bool has_stored = last->first < last->next;
+    *first = has_stored ? last->first : sequence;
+    if (sequence > last->next)
+        error_format(err, STATUS_WRONG_STATE,
+                     "sequence %" PRIu64 " leaves a gap: the next must be %" PRIu64, sequence,
+                     last->next);
+    else if (sequence < *first)
+        error_format(err, STATUS_WRONG_STATE,
+                     "sequence %" PRIu64 " is before %" PRIu64
+                     ", the first that is known, so it may or may not be stored: the next must be "
+                     "%" PRIu64,
+                     sequence, *first, last->next);
+    else
+        return has_stored && sequence < last->next ? SHIPMENT_DUPLICATE : SHIPMENT_NEW;
+    return SHIPMENT_OUT_OF_ORDER;
+}
+
+enum status consignment_judge_serial(struct consignment *c, struct bytes name, int64_t sequence,
+                                     enum shipment_verdict *verdict, struct error *err) {
+    struct producer_key key = producers_name_key(c->scope, name);
+    struct history start = {EPOCH_SERIAL, 1, .first = (uint64_t)sequence,
+                            .next = (uint64_t)sequence};
+    c->judged = NULL;
+    c->judged_next = (uint64_t)sequence + 1;
+    pthread_mutex_lock(&c->producers->mutex);
+    enum status status = check_whole(c, err);
+    struct producer *producer = status ? NULL : find_or_add(c, &key, &start);
+    if (!status && !producer)
+        status = error_no_memory(err);
+    if (!status && (*verdict = judge_serial(c, producer, (uint64_t)sequence, &c->judged_first,
+                                            err)) == SHIPMENT_NEW)
+        status = take_stake(c, producer, &c->judged, err);
+    pthread_mutex_unlock(&c->producers->mutex);
+    return status;
+}
+
+void consignment_advance(struct consignment *c) {
+    pthread_mutex_lock(&c->producers->mutex);
+    c->judged->history = (struct history){EPOCH_SERIAL, 1, .fresh = 1, .first = c->judged_first,
+                                          .next = c->judged_next};
+    pthread_mutex_unlock(&c->producers->mutex);
 }
 
 /* ---- Committing. ---- */
@@ -217,9 +277,11 @@ static void close_stake(struct stake *stake, struct buffer *note) {
     struct history own = stake->history;
     if (own.count == 0)
         return;
-    stake->history = stake->producer->history;
-    for (size_t i = 0; i < own.count; i++)
-        history_add(&stake->history, own.epoch, own.items[i]);
+    if (own.epoch != EPOCH_SERIAL) {
+        stake->history = stake->producer->history;
+        for (size_t i = 0; i < own.count; i++)
+            history_add(&stake->history, own.epoch, own.items[i]);
+    }
     stake->version = ++stake->consignment->producers->version;
     if (note->size == 0)
         producers_write_header(note);

@@ -6,13 +6,6 @@
 #include "lake/producers.h"
 #include "lake/shipment.h"
 
-/* An id means one producer only within this, so that none can reach another's sequences. */
-struct producer_scope {
-    int64_t owner;
-    uint64_t table;
-    uint64_t topic; /* a hash of its name: a client counts apart for each name of a table */
-};
-
 struct consignment;
 
 /* `sender` is unique to a connection, whose consignments for a scope are filled in turn and
@@ -24,6 +17,15 @@ struct consignment *consignment_create(struct producers *producers, struct produ
  * earlier consignment has failed that this one goes on from. */
 MUST_CHECK enum status consignment_judge(struct consignment *consignment, struct shipment *shipment,
                                          enum shipment_verdict *verdict, struct error *err);
+/* A serial producer has a name, whatever the scope's topic, and numbers its batches one by one.
+ * Any that is stored is a duplicate, however old. A new one counts only from consignment_advance
+ * on, so the consignment can commit without it. Never SHIPMENT_FENCED. */
+MUST_CHECK enum status consignment_judge_serial(struct consignment *consignment, struct bytes name,
+                                                int64_t sequence, enum shipment_verdict *verdict,
+                                                struct error *err);
+/* The batch that was last judged to be new has been staged. */
+void consignment_advance(struct consignment *consignment);
+
 /* Whether its note has room for no other producer. */
 bool consignment_is_full(const struct consignment *consignment);
 

@@ -1,7 +1,8 @@
 /* Notes and checkpoints share one format: a kind, a version, then records of owner, table, topic,
  * id and version in 8 bytes each, the epoch in 2, how many shipments follow and how many of those
  * are fresh in 1 each, and for each shipment its first sequence and count in 4 and its offset and
- * time in 8. The numbers are little-endian. Only a note has fresh ones. */
+ * time in 8. From version 2, a record whose epoch is -1 ends with its first and next sequence in 8
+ * each. The numbers are little-endian. Only a note has fresh ones. */
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -16,7 +17,7 @@ METRIC(evicted, METRIC_COUNTER, "weir_producer_evictions_total",
        "Idempotent producers forgotten early, to stay within the budget.");
 
 enum {
-    NOTE_VERSION = 1,
+    NOTE_VERSION = 2,
     FIRST_BUCKET_COUNT = 16,
     LEAST_TO_COMPACT = 16 * 1024, /* bytes of checkpoints */
 };
@@ -48,6 +49,11 @@ static struct producer **find_link(const struct producers *p, const struct produ
     while (*link && memcmp(&(*link)->key, key, sizeof *key) != 0)
         link = &(*link)->chain;
     return link;
+}
+
+struct producer_key producers_name_key(struct producer_scope scope, struct bytes name) {
+    XXH128_hash_t hash = XXH3_128bits(name.data, name.size);
+    return (struct producer_key){{scope.owner, scope.table, hash.high64}, (int64_t)hash.low64};
 }
 
 static void unlist(struct producers *p, const struct producer *producer) {
@@ -116,6 +122,18 @@ struct producer *producers_find(struct producers *p, const struct producer_key *
     return NULL;
 }
 
+int64_t producers_last_sequence(struct producers *p, struct producer_scope scope,
+                                struct bytes name) {
+    struct producer_key key = producers_name_key(scope, name);
+    pthread_mutex_lock(&p->mutex);
+    const struct producer *producer = producers_find(p, &key, clock_now());
+    int64_t last = producer && producer->history.first < producer->history.next
+                       ? (int64_t)(producer->history.next - 1)
+                       : -1;
+    pthread_mutex_unlock(&p->mutex);
+    return last;
+}
+
 /* Without the memory, chains merely get longer. */
 static void grow(struct producers *p) {
     struct producer **buckets = calloc(2 * p->bucket_count, sizeof(struct producer *));
@@ -169,6 +187,10 @@ void producers_write_record(struct buffer *out, const struct producer_key *key, 
         buffer_add_le(out, s->offset, 8);
         buffer_add_le(out, (uint64_t)s->time, 8);
     }
+    if (history->epoch == EPOCH_SERIAL) {
+        buffer_add_le(out, history->first, 8);
+        buffer_add_le(out, history->next, 8);
+    }
 }
 
 static struct producer read_record(struct reader *in) {
@@ -190,6 +212,12 @@ static struct producer read_record(struct reader *in) {
         s->count = (uint32_t)read_le(in, 4);
         s->offset = read_le(in, 8);
         s->time = (int64_t)read_le(in, 8);
+    }
+    if (history->epoch == EPOCH_SERIAL) {
+        history->first = read_le(in, 8);
+        history->next = read_le(in, 8);
+        in->failed |=
+            history->count > 1 || history->first >= history->next || history->next - 1 > INT64_MAX;
     }
     return record;
 }
@@ -225,7 +253,7 @@ enum status producers_restore(struct producers *p, struct bytes stored,
                               const struct log_commit *commit, struct error *err) {
     struct reader in = reader_of(stored);
     uint64_t kind = read_le(&in, 1), version = read_le(&in, 1);
-    if (kind != PRODUCERS_NOTE_KIND || version != NOTE_VERSION)
+    if (kind != PRODUCERS_NOTE_KIND || version == 0 || version > NOTE_VERSION)
         return error_set(err, STATUS_UNSUPPORTED,
                          "producers' state of version %u: was it written by a newer Weir?",
                          (unsigned)version);

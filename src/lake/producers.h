@@ -10,6 +10,13 @@ enum {
     PRODUCER_COST = 256, /* what one counts for against the budget */
 };
 
+/* An id means one producer only within this, so that none can reach another's sequences. */
+struct producer_scope {
+    int64_t owner;
+    uint64_t table;
+    uint64_t topic; /* a hash of its name: a client counts apart for each name of a table */
+};
+
 struct producers;
 
 /* NULL when memory is exhausted. */
@@ -20,6 +27,10 @@ void producers_destroy(struct producers *producers);
 /* Takes in a note, which needs its commit, or else a checkpoint. The order does not matter. */
 MUST_CHECK enum status producers_restore(struct producers *producers, struct bytes stored,
                                          const struct log_commit *commit, struct error *err);
+
+/* Of a serial producer (see consignment.h): its last committed sequence, or -1. */
+int64_t producers_last_sequence(struct producers *producers, struct producer_scope scope,
+                                struct bytes name);
 
 struct producers_checkpoint {
     struct buffer stored; /* empty if the lake lacks nothing; the caller checks and frees it */

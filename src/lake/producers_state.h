@@ -8,6 +8,7 @@
 enum {
     PRODUCER_MEMORY = 5, /* shipments: as many as Kafka's clients may have in flight */
     PRODUCER_RECORD_SIZE = 44 + PRODUCER_MEMORY * 24, /* at most */
+    EPOCH_SERIAL = -1,                                /* which no shipment has */
 };
 
 struct producer_key {
@@ -27,6 +28,9 @@ struct history {
     uint8_t count;
     uint8_t fresh; /* the last so many await their commit's time, and count from its first offset */
     struct shipped items[PRODUCER_MEMORY]; /* oldest first */
+    /* With EPOCH_SERIAL: the batches from `first` up to `next` are stored, and the one item only
+     * says when the last was. */
+    uint64_t first, next;
 };
 
 struct producer {
@@ -50,6 +54,8 @@ struct producers {
     struct consignment *committing; /* a list */
 };
 
+/* A name's hash takes the place of both the topic and the id. Needs no mutex. */
+struct producer_key producers_name_key(struct producer_scope scope, struct bytes name);
 /* NULL if it is unknown or has expired. */
 struct producer *producers_find(struct producers *producers, const struct producer_key *key,
                                 int64_t now);

@@ -132,7 +132,7 @@ static enum status find_target(struct ingest *ingest, const struct ingest_target
     const struct directory *directory = control_directory(ingest->service->config.control);
     const struct token_record *token = directory_token(directory, ingest->user.token);
     enum status status = directory_admit(directory, &ingest->user, err);
-    bool has_table_token = token && token->purpose != PURPOSE_LOGIN;
+    bool has_table_token = ingest->has_table_token = token && token->purpose != PURPOSE_LOGIN;
     if (status == STATUS_OK)
         status = has_table_token ? find_by_token(ingest, token, target, lake, err)
                                  : find_named(ingest, target, lake, err);

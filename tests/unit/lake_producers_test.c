@@ -220,6 +220,105 @@ static void checkpoints_hold_changes_and_now_and_then_everything(void **state) {
     buffer_free(&checkpoint.stored);
 }
 
+static enum shipment_verdict judge_serial(struct consignment *c, const char *name,
+                                          int64_t sequence) {
+    enum shipment_verdict verdict;
+    assert_succeeds(consignment_judge_serial(c, bytes_of_string(name), sequence, &verdict, &err));
+    return verdict;
+}
+
+static enum shipment_verdict stage_serial(struct consignment *c, const char *name,
+                                          int64_t sequence) {
+    enum shipment_verdict verdict = judge_serial(c, name, sequence);
+    if (verdict == SHIPMENT_NEW)
+        consignment_advance(c);
+    return verdict;
+}
+
+static enum shipment_verdict send_serial(const char *name, int64_t sequence) {
+    struct consignment *c = begin(1);
+    enum shipment_verdict verdict = stage_serial(c, name, sequence);
+    commit(c);
+    return verdict;
+}
+
+static int64_t last_sequence(const char *name) {
+    return producers_last_sequence(producers, (struct producer_scope){1, 2}, bytes_of_string(name));
+}
+
+static void all_that_a_serial_producer_stored_is_a_duplicate_even_after_a_restart(void **state) {
+    (void)state;
+    assert_int_equal(last_sequence("a"), -1);
+    for (int64_t i = 100; i < 200; i++)
+        assert_int_equal(send_serial("a", i), SHIPMENT_NEW);
+    struct buffer stored = buffer_move(&note);
+    struct log_commit its_commit = last_commit;
+    for (int round = 0; round < 3; round++) {
+        assert_int_equal(last_sequence("a"), 199);
+        assert_int_equal(send_serial("a", 99), SHIPMENT_OUT_OF_ORDER);
+        assert_int_equal(send_serial("a", 100), SHIPMENT_DUPLICATE);
+        assert_int_equal(send_serial("a", 199), SHIPMENT_DUPLICATE);
+        assert_int_equal(send_serial("a", 201), SHIPMENT_OUT_OF_ORDER);
+        assert_int_equal(note.size, 0);
+        if (round > 0) {
+            buffer_free(&stored);
+            stored = producers_checkpoint(producers, &(struct log_position){0}).stored;
+        }
+        if (round == 2)
+            break;
+        restart();
+        assert_succeeds(
+            producers_restore(producers, buffer_bytes(&stored), round ? NULL : &its_commit, &err));
+    }
+    buffer_free(&stored);
+    assert_int_equal(send_serial("a", 200), SHIPMENT_NEW);
+
+    assert_int_equal(send_serial("b", INT64_MAX), SHIPMENT_NEW);
+    restart();
+    assert_succeeds(producers_restore(producers, buffer_bytes(&note), &last_commit, &err));
+    assert_int_equal(last_sequence("b"), INT64_MAX);
+    assert_int_equal(send_serial("b", INT64_MAX), SHIPMENT_DUPLICATE);
+}
+
+static void a_serial_batch_counts_only_once_it_is_staged_and_committed(void **state) {
+    (void)state;
+    struct consignment *first = begin(1), *second = begin(1), *other = begin(2);
+    assert_int_equal(stage_serial(first, "a", 0), SHIPMENT_NEW);
+    close_at(first, 0);
+    assert_int_equal(stage_serial(second, "a", 0), SHIPMENT_DUPLICATE);
+    assert_int_equal(stage_serial(second, "a", 1), SHIPMENT_NEW);
+    assert_int_equal(judge_serial(second, "a", 2), SHIPMENT_NEW); /* and then refused */
+    assert_int_equal(judge_serial(other, "a", 0), SHIPMENT_ELSEWHERE);
+    assert_int_equal(last_sequence("a"), -1);
+    settle(first);
+    assert_int_equal(judge_serial(other, "a", 0), SHIPMENT_DUPLICATE);
+    assert_int_equal(judge_serial(other, "a", 1), SHIPMENT_ELSEWHERE);
+    commit(second);
+    assert_int_equal(last_sequence("a"), 1);
+    assert_int_equal(stage_serial(other, "a", 2), SHIPMENT_NEW);
+    assert_int_equal(stage_serial(other, "b", 5), SHIPMENT_NEW);
+    consignment_end(other, NULL);
+    assert_int_equal(send_serial("a", 3), SHIPMENT_OUT_OF_ORDER);
+    assert_int_equal(send_serial("a", 2), SHIPMENT_NEW);
+    /* It has stored nothing, so it may begin earlier after all, but not skip what failed. */
+    assert_int_equal(send_serial("b", 6), SHIPMENT_OUT_OF_ORDER);
+    assert_int_equal(send_serial("b", 3), SHIPMENT_NEW);
+    assert_int_equal(send_serial("b", 4), SHIPMENT_NEW);
+}
+
+static void the_first_format_is_still_read_and_a_later_one_refused(void **state) {
+    (void)state;
+    struct error err;
+    assert_int_equal(send(7, 0, 0, 1), SHIPMENT_NEW);
+    restart();
+    note.data[1] = 3;
+    assert_int_equal(producers_restore(producers, buffer_bytes(&note), &last_commit, &err),
+                     STATUS_UNSUPPORTED);
+    note.data[1] = 1;
+    assert_int_equal(producers_restore(producers, buffer_bytes(&note), &last_commit, &err), 0);
+    assert_int_equal(send(7, 0, 0, 1), SHIPMENT_DUPLICATE);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -232,6 +331,9 @@ int main(void) {
         TEST(the_longest_idle_go_first_but_none_that_is_under_way),
         TEST(notes_and_checkpoints_restore_in_any_order),
         TEST(checkpoints_hold_changes_and_now_and_then_everything),
+        TEST(all_that_a_serial_producer_stored_is_a_duplicate_even_after_a_restart),
+        TEST(a_serial_batch_counts_only_once_it_is_staged_and_committed),
+        TEST(the_first_format_is_still_read_and_a_later_one_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

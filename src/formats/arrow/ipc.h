@@ -52,6 +52,8 @@ MUST_CHECK enum status ipc_reader_take(struct ipc_reader *reader, struct bytes h
 struct schema *ipc_reader_schema(const struct ipc_reader *reader);
 /* How many record batches it has opened, with rows or without. */
 uint64_t ipc_reader_batches(const struct ipc_reader *reader);
+/* The rows of the last one that it has yet to hand over. */
+size_t ipc_reader_rows_left(const struct ipc_reader *reader);
 /* The memory that it has for a message that is yet to be completed. */
 size_t ipc_reader_held(const struct ipc_reader *reader);
 /* At the end of input: refuses an empty or truncated stream. */

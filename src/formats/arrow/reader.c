@@ -104,6 +104,10 @@ uint64_t ipc_reader_batches(const struct ipc_reader *reader) {
     return reader->batches;
 }
 
+size_t ipc_reader_rows_left(const struct ipc_reader *reader) {
+    return reader->rows - reader->next_row;
+}
+
 size_t ipc_reader_held(const struct ipc_reader *reader) {
     return reader->head.capacity + (reader->block ? reader->extent.body : 0);
 }

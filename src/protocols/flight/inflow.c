@@ -37,12 +37,13 @@ enum status inflow_take(struct inflow *inflow, const struct grpc_message *messag
 
     inflow->metadata = protobuf_bytes(data->app_metadata);
     inflow->in_batch = ipc_reader_batches(inflow->reader) > batches;
+    inflow->is_sliced = ipc_reader_rows_left(inflow->reader) > 0;
     if (inflow->in_batch)
         *event = INFLOW_BEGIN;
     else if (inflow->schema != ipc_reader_schema(inflow->reader))
         *event = INFLOW_SCHEMA;
-    else
-        *event = inflow->metadata.size > 0 ? INFLOW_NOTE : INFLOW_WAIT;
+    else /* Go's client repeats a batch's metadata on its dictionaries */
+        *event = header.size == 0 && inflow->metadata.size > 0 ? INFLOW_NOTE : INFLOW_WAIT;
     inflow->schema = ipc_reader_schema(inflow->reader);
     return STATUS_OK;
 }

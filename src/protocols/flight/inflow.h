@@ -13,7 +13,7 @@ enum inflow_event {
     INFLOW_BEGIN,
     INFLOW_ROWS,
     INFLOW_FINISH,
-    INFLOW_NOTE, /* a message with app_metadata, and neither the schema nor a record batch */
+    INFLOW_NOTE, /* a message with nothing but app_metadata */
     INFLOW_END,  /* the client has finished, perhaps without having sent a schema; this repeats */
 };
 
@@ -25,6 +25,7 @@ struct inflow {
     /* Borrowed. The app_metadata of the event's message lasts until the next message is read. */
     struct schema *schema;
     struct bytes metadata;
+    bool is_sliced; /* the record batch comes in more than one slice */
 
     struct ipc_reader *reader;
     struct grpc_message *message; /* until its batch is finished */

@@ -7,6 +7,7 @@
 struct ingest {
     struct sql_service *service;
     struct user user;
+    bool has_table_token;
     struct lake *lake;
     enum access needs; /* ADMIN if the request asks for DDL */
     struct arena arena;

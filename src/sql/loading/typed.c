@@ -10,6 +10,7 @@
 #include "columnar/storable.h"
 #include "columnar/text.h"
 #include "formats/input/adapt.h"
+#include "sql/loading/ingest_state.h"
 #include "sql/loading/typed_columns.h"
 
 #define SIFTED_BATCH_SIZE (4 * MIB)
@@ -159,6 +160,10 @@ void typed_destroy(struct typed_loader *t) {
     buffer_free(&t->json);
     buffer_free(&t->source);
     free(t);
+}
+
+void typed_count_from(struct typed_loader *t, uint64_t rows) {
+    t->rows = t->ingest->rows = rows;
 }
 
 /* ---- Values. ---- */

@@ -15,6 +15,8 @@ MUST_CHECK enum status typed_create(struct ingest *ingest, const struct schema *
                                     struct typed_loader **out, struct error *err);
 /* Accepts NULL. */
 void typed_destroy(struct typed_loader *loader);
+/* The rows that messages are to count as having come before the next batch. */
+void typed_count_from(struct typed_loader *loader, uint64_t rows);
 /* Borrows a batch of that schema. A failure is final. */
 MUST_CHECK enum status typed_add(struct typed_loader *loader, struct batch *batch,
                                  struct error *err);
