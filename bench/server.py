@@ -34,6 +34,7 @@ class Server:
     pg_port: int
     http_port: int
     kafka_port: int
+    flight_port: int
     password: str
 
     @property
@@ -87,7 +88,7 @@ def start(settings: Settings, folder: Path) -> Iterator[Server]:
     with (folder / "log").open("wb") as log:
         data = folder / "data"
         (data / "server.json").unlink(missing_ok=True)
-        command = [settings.build / "weir", "serve", "--data-dir", data]
+        command = [settings.build / "weir", "serve", "--data-dir", data, "--flight-port", "0"]
         process = subprocess.Popen(
             [*map(str, command), "--pg-port", "0", "--http-port", "0", "--kafka-port", "0"],
             env={name: value for name, value in os.environ.items() if not name.startswith("WEIR_")},
@@ -103,7 +104,7 @@ def start(settings: Settings, folder: Path) -> Iterator[Server]:
             ports = json.loads((data / "server.json").read_text())
             password = (data / "admin.password").read_text().strip()
             pg, http, kafka = ports["pg_port"], ports["http_port"], ports["kafka_port"]
-            yield Server(settings, process.pid, pg, http, kafka, password)
+            yield Server(settings, process.pid, pg, http, kafka, ports["flight_port"], password)
         finally:
             process.terminate()
             try:

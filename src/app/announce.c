@@ -25,6 +25,7 @@ enum status announce_to_programs(const struct data_folder *folder,
     quote_json(&json, bytes_of_string(endpoints->address));
     buffer_printf(&json, ", \"pg_port\": %d, \"http_port\": %d, \"kafka_port\": %d",
                   endpoints->pg_port, endpoints->http_port, endpoints->kafka_port);
+    buffer_printf(&json, ", \"flight_port\": %d", endpoints->flight_port);
     buffer_printf(&json, ", \"tls\": %s, \"tls_cert\": ", endpoints->tls_cert ? "true" : "false");
     if (endpoints->tls_cert)
         write_absolute(&json, endpoints->tls_cert);

@@ -7,7 +7,7 @@
 
 struct endpoints {
     const char *address; /* as listened on */
-    uint16_t pg_port, http_port, kafka_port;
+    uint16_t pg_port, http_port, kafka_port, flight_port;
     const char *tls_cert; /* its path; NULL without TLS */
 };
 

@@ -70,6 +70,8 @@ static const struct setting table[] = {
      UINT16_MAX, "PORT"},
     {"kafka-port", SETTING_COUNT, FIELD(kafka.port), "The Kafka port; 0 picks a free one.", 0,
      UINT16_MAX, "PORT"},
+    {"flight-port", SETTING_COUNT, FIELD(flight.port), "The Arrow Flight port; 0 picks a free one.",
+     0, UINT16_MAX, "PORT"},
     {"advertise", SETTING_TEXT, FIELD(advertise),
      "Where Kafka's clients are told to connect; by default, where they did.",
      .form = "HOST[:PORT]"},
@@ -105,6 +107,12 @@ static const struct setting table[] = {
      "How long a consumer group's unused offsets are kept.", 1000, MAX_MICROS},
     {"kafka-stall-timeout", SETTING_MICROS, FIELD(kafka.stall_time),
      "How long it may take to sign in, or pause within a request or a response.", 1000, MAX_MICROS},
+    {"flight-buffer-size", SETTING_SIZE, FIELD(flight.buffer_size),
+     "Memory for Flight's requests, over all connections.", MIB},
+    {"flight-idle-timeout", SETTING_MILLIS, FIELD(flight.idle_millis),
+     "How long a Flight client may send or read nothing.", 1, MAX_MILLIS},
+    {"flight-login-life", SETTING_MICROS, FIELD(flight.login_life),
+     "How long the token from a Flight handshake works.", 1000, MAX_MICROS},
     {"avro-jit", SETTING_CHOICE, FIELD(avro_jit),
      "Whether busy Avro schemas are compiled to native code.", .form = "on|off"},
 
@@ -211,6 +219,10 @@ struct config config_defaults(void) {
                  .heartbeat_millis = HTTP_DEFAULT_HEARTBEAT_MILLIS},
         .pgwire = {.port = 5432, .max_message_size = 64 * MIB, .login_timeout_millis = 30 * 1000},
         .kafka = kafka_config_defaults(),
+        .flight = {.port = 50051,
+                   .buffer_size = 256 * MIB,
+                   .idle_millis = 30 * 60 * 1000,
+                   .login_life = MICROS_PER_DAY},
     };
 }
 
@@ -231,7 +243,7 @@ static enum status check_address(const struct config *config, struct error *err)
     else
         return error_set(err, STATUS_INVALID,
                          "--listen: \"%s\" is not an IP address such as 127.0.0.1 or ::1; ports "
-                         "are set with --pg-port, --http-port and --kafka-port",
+                         "are set with --pg-port, --http-port, --kafka-port and --flight-port",
                          config->listen);
     if (!loopback && !config->tls_cert && !config->net.allow_plaintext)
         return error_set(err, STATUS_INVALID,
@@ -248,7 +260,8 @@ static enum status check_ports(const struct config *config, struct error *err) {
         uint16_t port;
     } ports[] = {{"pg", config->pgwire.port},
                  {"http", config->http.port},
-                 {"kafka", config->has_kafka_port ? config->kafka.port : 0}};
+                 {"kafka", config->has_kafka_port ? config->kafka.port : 0},
+                 {"flight", config->has_flight_port ? config->flight.port : 0}};
     for (size_t i = 0; i < COUNT_OF(ports); i++)
         for (size_t j = i + 1; j < COUNT_OF(ports); j++)
             if (ports[i].port != 0 && ports[i].port == ports[j].port)
@@ -323,6 +336,13 @@ static enum status find_extensions(struct config *config, struct error *err) {
     return config->engine.extension_folder ? STATUS_OK : error_no_memory(err);
 }
 
+static bool was_given(const bool *given, size_t offset) {
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        if (table[i].offset == offset)
+            return given[i];
+    return false;
+}
+
 enum status config_load(struct config *config, char *const *arguments, char *const *environment,
                         struct error *err) {
     struct settings settings = config_settings(config);
@@ -330,9 +350,8 @@ enum status config_load(struct config *config, char *const *arguments, char *con
     settings.given = given;
     if (settings_load(&settings, arguments, environment, err) != STATUS_OK)
         return error_status(err);
-    for (size_t i = 0; i < COUNT_OF(table); i++)
-        config->has_kafka_port |=
-            given[i] && table[i].offset == offsetof(struct config, kafka.port);
+    config->has_kafka_port = was_given(given, offsetof(struct config, kafka.port));
+    config->has_flight_port = was_given(given, offsetof(struct config, flight.port));
     if (check_agreement(config, err) != STATUS_OK || split_advertised(config, err) != STATUS_OK)
         return error_status(err);
     if (config->engine.threads == 0)

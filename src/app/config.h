@@ -4,6 +4,7 @@
 #include "auth/audit.h"
 #include "base/logging.h"
 #include "base/settings.h"
+#include "protocols/flight/flight.h"
 #include "protocols/http/http.h"
 #include "protocols/kafka/kafka.h"
 #include "protocols/pgwire/pgwire.h"
@@ -45,8 +46,9 @@ struct config {
     struct http_config http;
     struct pgwire_config pgwire;
     struct kafka_config kafka;
-    bool has_kafka_port; /* it was chosen, and is not the default */
-    struct arena arena;  /* holds the text */
+    struct flight_config flight;
+    bool has_kafka_port, has_flight_port; /* it was chosen, and is not the default */
+    struct arena arena;                   /* holds the text */
 };
 
 struct config config_defaults(void);

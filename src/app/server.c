@@ -35,6 +35,7 @@ struct server {
     struct http *http;
     struct pgwire *pgwire;
     struct kafka *kafka;
+    struct flight *flight;
 };
 
 static enum status start_audit(struct server *server, struct error *err) {
@@ -169,6 +170,19 @@ static enum status listen_kafka(struct server *server, uint16_t port, struct err
     return kafka_start(&kafka, &server->kafka, err);
 }
 
+static enum status listen_flight(struct server *server, uint16_t port, struct error *err) {
+    struct flight_config flight = server->config->flight;
+    flight.net = server->net;
+    flight.address = server->config->listen;
+    flight.port = port;
+    flight.service = server->sql;
+    flight.auth = server->auth;
+    flight.control = server->control;
+    flight.max_message_size = server->config->http.max_batch_size;
+    flight.header_millis = server->config->http.header_millis;
+    return flight_start(&flight, &server->flight, err);
+}
+
 typedef enum status listen_function(struct server *server, uint16_t port, struct error *err);
 
 static enum status open_port(struct server *server, listen_function *listen_on, uint16_t port,
@@ -186,15 +200,21 @@ static enum status open_port(struct server *server, listen_function *listen_on, 
     return status == STATUS_OK ? status : error_prefix(err, "--listen and %s", flag);
 }
 
-/* A command line without --kafka-port must start beside a real broker, or another Weir. */
-static enum status open_kafka_port(struct server *server, struct error *err) {
-    uint16_t port = server->config->kafka.port;
-    if (open_port(server, listen_kafka, port, "--kafka-port", !server->config->has_kafka_port, err))
+static void report_move(const char *protocol, const char *flag, uint16_t wanted, uint16_t taken) {
+    if (wanted != 0 && wanted != taken)
+        logging_warning("port_moved", "port %d is in use, so %s's is %d: set it with %s", wanted,
+                        protocol, taken, flag);
+}
+
+/* A command line that names neither must start beside a real broker, or another Weir. */
+static enum status open_movable_ports(struct server *server, struct error *err) {
+    const struct config *config = server->config;
+    uint16_t kafka = config->kafka.port, flight = config->flight.port;
+    if (open_port(server, listen_kafka, kafka, "--kafka-port", !config->has_kafka_port, err) ||
+        open_port(server, listen_flight, flight, "--flight-port", !config->has_flight_port, err))
         return error_status(err);
-    if (port != 0 && port != kafka_port(server->kafka))
-        logging_warning("port_moved",
-                        "port %d is in use, so Kafka's is %d: set it with --kafka-port", port,
-                        kafka_port(server->kafka));
+    report_move("Kafka", "--kafka-port", kafka, kafka_port(server->kafka));
+    report_move("Flight", "--flight-port", flight, flight_port(server->flight));
     return STATUS_OK;
 }
 
@@ -223,19 +243,21 @@ static enum status start_front_ends(struct server *server, struct error *err) {
         open_port(server, listen_http, config->http.port, "--http-port", false, err) != STATUS_OK ||
         open_port(server, listen_pgwire, config->pgwire.port, "--pg-port", false, err) != STATUS_OK)
         return error_status(err);
-    return open_kafka_port(server, err);
+    return open_movable_ports(server, err);
 }
 
 static void announce(struct server *server) {
-    struct endpoints endpoints = {server->config->listen, pgwire_port(server->pgwire),
-                                  http_port(server->http), kafka_port(server->kafka),
-                                  server->config->tls_cert};
+    struct endpoints endpoints = {server->config->listen,      pgwire_port(server->pgwire),
+                                  http_port(server->http),     kafka_port(server->kafka),
+                                  flight_port(server->flight), server->config->tls_cert};
     http_set_ready(server->http, true);
     logging_info(
         "ready",
-        "Weir %s serves %s on %s: PostgreSQL on port %d, HTTP on port %d, Kafka on port %d, %s TLS",
+        "Weir %s serves %s on %s: PostgreSQL on port %d, HTTP on port %d, Kafka on port %d, "
+        "Flight on port %d, %s TLS",
         WEIR_VERSION, server->folder->root, endpoints.address, endpoints.pg_port,
-        endpoints.http_port, endpoints.kafka_port, endpoints.tls_cert ? "with" : "without");
+        endpoints.http_port, endpoints.kafka_port, endpoints.flight_port,
+        endpoints.tls_cert ? "with" : "without");
     if (server->config->quickstart)
         announce_to_people(server->folder, &endpoints);
     /* On a full disk the server is still of use, not least for dropping something. */
@@ -282,7 +304,10 @@ static void stop_front_ends(struct server *server) {
         pgwire_stop(server->pgwire, server->config->stop_millis);
     if (server->kafka)
         kafka_stop(server->kafka, server->config->stop_millis);
+    if (server->flight)
+        flight_stop(server->flight, server->config->stop_millis);
     sql_service_stop_views(server->sql); /* or a FLUSH could wait for a long backfill */
+    flight_destroy(server->flight);
     kafka_destroy(server->kafka);
     pgwire_destroy(server->pgwire);
     http_destroy(server->http);

@@ -120,6 +120,19 @@ enum status auth_check_token(struct auth *auth, struct bytes token, const char *
     return error_status(err);
 }
 
+enum status auth_check_general(struct auth *auth, const struct user *user, struct error *err) {
+    if (!user->token)
+        return STATUS_OK;
+    const struct directory *directory = control_directory(auth->control);
+    const struct token_record *token = directory_token(directory, user->token);
+    bool for_login = token && token->purpose == PURPOSE_LOGIN;
+    directory_release(directory);
+    if (for_login)
+        return STATUS_OK;
+    return error_set(err, STATUS_FORBIDDEN,
+                     "this token is for one table: here, use a password or a login token");
+}
+
 /* ---- Accounts. ---- */
 
 static enum status find_account(struct auth *auth, const struct directory *directory,

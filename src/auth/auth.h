@@ -32,6 +32,10 @@ bool auth_recall_password(struct auth *auth, const struct claim *claim, struct u
 MUST_CHECK enum status auth_check_token(struct auth *auth, struct bytes token, const char *address,
                                         struct user *out, struct error *err);
 
+/* STATUS_FORBIDDEN if the user came with a token for one table. Does not block. */
+MUST_CHECK enum status auth_check_general(struct auth *auth, const struct user *user,
+                                          struct error *err);
+
 /* Of an address's host, or of its /64 for IPv6, all of which one machine may have. Does not block.
  */
 uint64_t auth_hash_host(const char *address, uint64_t key);

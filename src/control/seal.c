@@ -1,6 +1,7 @@
 #include "control/seal.h"
 
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 
 #include "base/base64.h"
 #include "control/state.h"
@@ -80,4 +81,14 @@ enum status control_unseal(const struct control *control, const struct secret_re
         return error_set(err, STATUS_CORRUPT, "a stored secret does not open with this secret key");
     out->size += size;
     return STATUS_OK;
+}
+
+bool control_sign(const struct control *control, const char *purpose, struct bytes message,
+                  uint8_t out[SIGNATURE_SIZE]) {
+    uint8_t key[SIGNATURE_SIZE];
+    bool good = HMAC(EVP_sha256(), control->sealing_key, sizeof control->sealing_key,
+                     (const uint8_t *)purpose, strlen(purpose), key, NULL) &&
+                HMAC(EVP_sha256(), key, sizeof key, message.data, message.size, out, NULL);
+    explicit_bzero(key, sizeof key);
+    return good;
 }

@@ -17,3 +17,11 @@ MUST_CHECK enum status control_seal(const struct control *control,
 MUST_CHECK enum status control_unseal(const struct control *control,
                                       const struct secret_record *record, struct buffer *out,
                                       struct error *err);
+
+enum {
+    SIGNATURE_SIZE = 32
+};
+
+/* HMAC-SHA-256, under a key for that purpose alone. False when memory is exhausted. */
+MUST_CHECK bool control_sign(const struct control *control, const char *purpose,
+                             struct bytes message, uint8_t out[SIGNATURE_SIZE]);

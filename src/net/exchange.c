@@ -116,7 +116,7 @@ struct exchange_service *exchange_service_of(const struct exchange *exchange) {
 }
 
 void exchange_fail(struct exchange *exchange, int status, const char *reason) {
-    if (exchange->started)
+    if (exchange->started && !exchange->channel->service->refuses_late)
         exchange_break(exchange);
     else if (exchange_is_open(exchange))
         exchange->channel->service->refuse(exchange, status, reason);
@@ -145,6 +145,19 @@ const char *exchange_header(const struct exchange *exchange, const char *name) {
             return value;
     }
     return NULL;
+}
+
+struct bytes exchange_cookie(const struct exchange *exchange, const char *name) {
+    struct bytes found = {0};
+    size_t name_size = strlen(name);
+    for (struct reader r = reader_of(buffer_bytes(&exchange->head)); r.left > 0 && !r.failed;) {
+        const char *header = read_string(&r), *at = read_string(&r);
+        for (; strcasecmp(header, "cookie") == 0 && *(at += strspn(at, "; "));
+             at += strcspn(at, ";"))
+            if (strncmp(at, name, name_size) == 0 && at[name_size] == '=')
+                found = bytes_trim(bytes_of(at + name_size + 1, strcspn(at + name_size + 1, ";")));
+    }
+    return found;
 }
 
 uint64_t exchange_length(const struct exchange *exchange) {
@@ -280,6 +293,10 @@ void exchange_start(struct exchange *exchange, int status, const struct header *
     if (exchange->is_head)
         conclude(exchange, OUTCOME_COMPLETE);
     send_head(exchange, status, headers, count, NULL);
+}
+
+bool exchange_has_started(const struct exchange *exchange) {
+    return exchange->started;
 }
 
 void exchange_send(struct exchange *exchange, struct buffer *data) {

@@ -26,6 +26,7 @@ struct exchange_service {
     void (*begin)(struct exchange_service *service, struct exchange *exchange);
     /* Must respond with `status` to a request that broke the protocol, a limit or a time-out. */
     void (*refuse)(struct exchange *exchange, int status, const char *reason);
+    bool refuses_late;      /* even once the response has started, which it must then end */
     uint64_t header_millis; /* for a head to arrive */
     uint64_t idle_millis;   /* for a client that is being waited for to send or read anything */
     /* Input that was already on its way when its exchange paused is kept for it. Past this total,
@@ -74,6 +75,8 @@ struct exchange_service *exchange_service_of(const struct exchange *exchange);
 /* The first header of that name in any case, or NULL; it lives as long as the exchange. ":method"
  * and ":path" are there on both versions. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
+/* The last value of that cookie in any header, which lives as long; empty if there is none. */
+struct bytes exchange_cookie(const struct exchange *exchange, const char *name);
 /* The body's announced size, which is enforced, or EXCHANGE_UNKNOWN_LENGTH. */
 uint64_t exchange_length(const struct exchange *exchange);
 
@@ -100,6 +103,7 @@ void exchange_respond(struct exchange *exchange, int status, const struct header
 /* A response of unknown length: exchange_start, any exchange_send, then _finish or _break. */
 void exchange_start(struct exchange *exchange, int status, const struct header *headers,
                     size_t count);
+bool exchange_has_started(const struct exchange *exchange);
 /* Takes the contents of `data`. `drained` or `closed` will follow. */
 void exchange_send(struct exchange *exchange, struct buffer *data);
 /* The bytes that the client has yet to take. */

@@ -111,6 +111,7 @@ class Server:
         self.wrapper = list(wrapper)
         self.process = None
         self.pid = self.host = self.pg_port = self.http_port = self.kafka_port = None
+        self.flight_port = None
         Path(folder).mkdir(parents=True, exist_ok=True)
 
     def __enter__(self):
@@ -123,6 +124,7 @@ class Server:
 
     def command(self):
         fixed = ["--data-dir", self.data_dir, "--pg-port", 0, "--http-port", 0, "--kafka-port", 0]
+        fixed += ["--flight-port", 0]
         return [str(word) for word in (*self.wrapper, self.binary, "serve", *fixed, *self.flags)]
 
     def start(self):
@@ -147,7 +149,7 @@ class Server:
         found = json.loads(ready.read_text())
         self.pid, self.host = found["pid"], found["address"]
         self.pg_port, self.http_port = found["pg_port"], found["http_port"]
-        self.kafka_port = found["kafka_port"]
+        self.kafka_port, self.flight_port = found["kafka_port"], found["flight_port"]
         return self
 
     def start_refused(self):

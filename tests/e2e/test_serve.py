@@ -161,7 +161,7 @@ def test_storage_may_not_overlap_private_files(make_server, storage):
     assert "choose a folder of its own" in complaint
 
 
-@pytest.mark.parametrize("flag", ["--pg-port", "--http-port", "--kafka-port"])
+@pytest.mark.parametrize("flag", ["--pg-port", "--http-port", "--kafka-port", "--flight-port"])
 def test_a_busy_port_is_named_with_its_flag(make_server, busy_port, flag):
     complaint = make_server(flag, busy_port, start=False).start_refused()
     assert f"port {busy_port} on 127.0.0.1 is in use" in complaint

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "auth/credentials.h"
 #include "base/utf8.h"
 #include "protocols/http/answer.h"
 #include "protocols/http/cors.h"

@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 
+#include "auth/credentials.h"
 #include "protocols/http/answer.h"
 #include "protocols/http/fields.h"
 #include "protocols/http/intake.h"

@@ -3,14 +3,14 @@
  */
 #pragma once
 
-#include "columnar/batch.h"
+#include "columnar/builder.h"
 #include "protocols/flight/grpc/call.h"
 
 /* Set the first, and zero the rest. */
 struct outflow {
     struct call *call;
-    struct batch **waiting;
-    size_t count, capacity, size;
+    struct batch_builder joined;
+    size_t rows, size;
 };
 
 void outflow_send_schema(struct outflow *outflow, const struct schema *schema);

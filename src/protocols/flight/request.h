@@ -5,7 +5,9 @@
 #include "flight.pb-c.h"
 #include "flight_sql.pb-c.h"
 #include "protocols/flight/flight.h"
-#include "protocols/flight/grpc/call.h"
+#include "protocols/flight/grpc/service.h"
+
+#define FLIGHT_SERVICE_NAME "arrow.flight.protocol.FlightService"
 
 enum verb {
     VERB_LIST = 1 << 0,   /* ListFlights */
@@ -26,8 +28,8 @@ enum {
 
 /* What all calls share. */
 struct flight_service {
-    struct flight_config config; /* with the defaults filled in */
-    uint8_t ticket_key[32];
+    struct flight_config config;
+    struct grpc_service grpc;
 };
 
 /* It lives as long as its call. */
@@ -53,6 +55,11 @@ typedef enum status request_handler(const struct request *request, struct error 
 MUST_CHECK enum status request_describe(const struct request *request,
                                         const Pb__Descriptor *descriptor, struct bytes schema,
                                         const ProtobufCMessage *redeem, struct error *err);
+/* The same, where the number of rows is known. */
+MUST_CHECK enum status request_describe_counted(const struct request *request,
+                                                const Pb__Descriptor *descriptor,
+                                                struct bytes schema, int64_t rows,
+                                                const ProtobufCMessage *redeem, struct error *err);
 /* What a ticket of this user's was made from, in the call's arena. STATUS_FORBIDDEN for another's.
  */
 MUST_CHECK enum status request_open_ticket(const struct request *request, struct bytes ticket,

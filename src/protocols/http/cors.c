@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "auth/credentials.h"
 #include "protocols/http/fields.h"
 
 #define EXPOSED_HEADERS \

@@ -2,7 +2,6 @@
 
 #include <strings.h>
 
-#include "base/base64.h"
 #include "base/quote.h"
 #include "base/utf8.h"
 
@@ -118,46 +117,6 @@ enum status target_parameters(struct bytes query, const char *const *names, cons
             return error_status(err);
     }
     return STATUS_OK;
-}
-
-/* ---- Credentials. ---- */
-
-static bool has_scheme(const char *header, const char *name, struct bytes *value) {
-    struct bytes rest = bytes_of_string(header ? header : ""), scheme;
-    target_cut(&rest, ' ', &scheme);
-    *value = bytes_trim(rest);
-    return bytes_is_nocase(scheme, name);
-}
-
-bool credentials_are_basic(const char *header) {
-    struct bytes value;
-    return has_scheme(header, "basic", &value);
-}
-
-bool credentials_are_bearer(const char *header, struct bytes *token) {
-    return has_scheme(header, "bearer", token);
-}
-
-enum status credentials_parse(const char *header, struct credentials *out, struct error *err) {
-    struct bytes value;
-    if (!has_scheme(header, "basic", &value))
-        return error_set(
-            err, STATUS_UNAUTHENTICATED,
-            "send a user name and password with Basic authentication, or a Bearer token");
-    bool decoded = base64_decode(&out->text, value);
-    if (buffer_check(&out->text, err))
-        return error_status(err);
-    out->password = buffer_bytes(&out->text);
-    if (!decoded || !target_cut(&out->password, ':', &out->name))
-        return error_set(err, STATUS_UNAUTHENTICATED,
-                         "the Basic credentials are not user:password in base64");
-    return STATUS_OK;
-}
-
-void credentials_free(struct credentials *credentials) {
-    if (credentials->text.data)
-        explicit_bzero(credentials->text.data, credentials->text.capacity);
-    buffer_free(&credentials->text);
 }
 
 /* ---- Media types (RFC 9110, 12.5.1). ---- */

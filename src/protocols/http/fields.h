@@ -56,23 +56,6 @@ MUST_CHECK enum status target_next_parameter(struct bytes *query, struct arena *
                                              struct bytes *name, const char **value,
                                              struct error *err);
 
-/* Each takes an Authorization header, or NULL. The token borrows it. */
-bool credentials_are_basic(const char *header);
-bool credentials_are_bearer(const char *header, struct bytes *token);
-
-/* Zero-initialise it. The slices point into `text`. */
-struct credentials {
-    struct bytes name, password;
-    struct buffer text;
-};
-
-/* An Authorization header of the Basic scheme (RFC 7617), or NULL. STATUS_UNAUTHENTICATED. Free
- * *out even after a failure. */
-MUST_CHECK enum status credentials_parse(const char *header, struct credentials *out,
-                                         struct error *err);
-/* Wipes them too. */
-void credentials_free(struct credentials *credentials);
-
 /* Whether a Content-Type (may be NULL) names this type, with any parameters. */
 bool media_is(const char *header, const char *type);
 /* The value of a Content-Type's parameter, without its quotes; empty if it has none. */

@@ -23,23 +23,12 @@ struct login {
     atomic_bool abandoned;
 };
 
-static bool has_table_token(const struct http *http, const struct user *user) {
-    if (!user->token)
-        return false;
-    const struct directory *directory = control_directory(http->config.control);
-    const struct token_record *token = directory_token(directory, user->token);
-    bool for_login = token && token->purpose == PURPOSE_LOGIN;
-    directory_release(directory);
-    return !for_login;
-}
-
 static enum status check_audience(const struct http *http, enum audience audience,
                                   const struct user *user, struct error *err) {
     if (audience == FOR_ANY_TOKEN || audience == FOR_KAFKA_CLIENT || audience == FOR_PATH_TOKEN)
         return STATUS_OK;
-    if (has_table_token(http, user))
-        return error_set(err, STATUS_FORBIDDEN,
-                         "this token is for one table: here, use a password or a login token");
+    if (auth_check_general(http->config.auth, user, err))
+        return error_status(err);
     if (audience == FOR_OPERATOR && user->role != ROLE_SUPERUSER)
         return error_set(err, STATUS_FORBIDDEN, "only a superuser may use this route");
     return STATUS_OK;

@@ -1,6 +1,7 @@
 /* What the routes share. Unless stated, calls belong to the exchange's loop. */
 #pragma once
 
+#include "auth/credentials.h"
 #include "net/exchange.h"
 #include "protocols/http/fields.h"
 #include "protocols/http/http.h"

@@ -1,8 +1,8 @@
 /* One gRPC call, whose work is done in steps on the tenant's workers. Between steps it holds no
  * thread. The call does the rest: framing, flow control, memory, the deadline, and the status.
  *
- * A method's `begin` runs on the loop, so it must not block. It fails, or attaches a job, or else
- * has answered with call_reply. Unless stated, the calls below are for `begin` and the job. */
+ * A method's `begin` may run on the loop, so it must not block. It fails, or attaches a job, or
+ * else has answered with call_reply. Unless stated, the calls below are for `begin` and the job. */
 #pragma once
 
 #include "protocols/flight/grpc/message.h"
@@ -28,9 +28,10 @@ struct call_job {
     /* May be NULL. On the loop about once a second, perhaps during a step. A failure ends the call
      * wherever it is waiting, as if the client had left. Must not block. */
     enum status (*check)(void *state, struct error *err);
-    /* Exactly once, on a worker that does not wait for the tenant's turn, after the last step and
-     * every completion. After CALL_DONE or CALL_FAILED the client hears the status only when this
-     * has returned, so that its next call finds everything let go. May block briefly. */
+    /* May be NULL. Exactly once, on a worker that does not wait for the tenant's turn, after the
+     * last step and every completion. After CALL_DONE or CALL_FAILED the client hears the status
+     * only when this has returned, so that its next call finds everything let go. May block
+     * briefly. */
     void (*destroy)(void *state);
 };
 
@@ -46,7 +47,8 @@ void call_wake(struct call *call);
 void call_hold(struct call *call);
 void call_release(struct call *call);
 /* A hold as a completion, for one piece of work at a time, such as session_settle. No step runs
- * until it has reported, and if that is a failure the call ends with it. Return CALL_WAIT. */
+ * until it has reported, and if that is a failure the call ends with it. Return CALL_WAIT, or else
+ * run it yourself. */
 struct completion call_suspend(struct call *call);
 
 /* ---- The request. All of it is borrowed until `destroy` returns. ---- */
@@ -56,6 +58,8 @@ const struct user *call_user(const struct call *call);
 uint64_t call_login(const struct call *call);
 /* NULL if it is absent. */
 const char *call_header(const struct call *call, const char *name);
+/* A cookie's value, from any of the cookie headers; empty if there is none. */
+struct bytes call_cookie(const struct call *call, const char *name);
 /* Lives as long as the call. */
 struct arena *call_arena(struct call *call);
 /* Does not count as a connection, since a session does. */
@@ -82,6 +86,9 @@ void call_add_header(struct call *call, const char *name, const char *value);
 void call_reply(struct call *call, const ProtobufCMessage *message);
 /* Takes the contents, which are whole messages, each between grpc_open_frame and _close_frame. */
 void call_send(struct call *call, struct buffer *frames);
+
+/* Whether the client has left much unread. The call is woken when it catches up. */
+bool call_is_behind(struct call *call);
 
 /* Returns what the other takes. */
 size_t grpc_open_frame(struct buffer *out);

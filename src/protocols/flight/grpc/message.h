@@ -11,6 +11,7 @@ struct grpc_message {
     struct bytes body;
     struct block *block;
     size_t charge;             /* against the memory for requests */
+    bool is_compressed;        /* so all of it is in `fields`; never once it has been received */
     struct grpc_message *next; /* for whoever holds it */
 };
 
