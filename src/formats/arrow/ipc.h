@@ -65,3 +65,26 @@ void ipc_write_schema(struct buffer *out, const struct schema *schema);
 MUST_CHECK enum status ipc_write_batch(struct buffer *out, const struct batch *batch,
                                        struct error *err);
 void ipc_write_end(struct buffer *out);
+
+/* For answers whose schema a protocol lays down. */
+struct ipc_column {
+    const struct ipc_pair { const char *key, *value; } * pairs; /* its metadata */
+    size_t pair_count;
+    bool is_union; /* a STRUCT is declared as a dense union of its members */
+};
+
+/* Unlike ipc_write_schema, it declares what is `not_null` so. Each field has one of `columns`. */
+void ipc_write_exact_schema(struct buffer *out, const struct field *fields,
+                            const struct ipc_column *columns, size_t count);
+
+/* A dense union's rows: each has the value at its offset in the member of its kind. */
+struct ipc_union {
+    const int8_t *kinds;
+    const int32_t *offsets;
+    const struct array *members;
+    size_t member_count;
+};
+
+/* The batch's columns, and then that one. */
+MUST_CHECK enum status ipc_write_batch_with_union(struct buffer *out, const struct batch *batch,
+                                                  const struct ipc_union *last, struct error *err);

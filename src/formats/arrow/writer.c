@@ -72,17 +72,46 @@ static void write_pair(struct flat_writer *w, size_t link, const char *key, cons
     flat_write_string(w, flat_slot(table, PAIR_VALUE), value);
 }
 
-/* Readers insist that a map's entries and keys are declared never null. Nothing else is, since a
- * member is null wherever its struct is. */
+static void write_metadata(struct flat_writer *w, size_t link, const struct type *type,
+                           const char *extension, const struct ipc_column *column) {
+    size_t count = column ? column->pair_count : 0;
+    size_t links = flat_write_links(w, link, count + (extension ? 2 : 0));
+    for (size_t i = 0; i < count; i++, links += FLAT_OFFSET_SIZE)
+        write_pair(w, links, column->pairs[i].key, column->pairs[i].value);
+    if (!extension)
+        return;
+    write_pair(w, links, ARROW_EXTENSION_KEY, extension);
+    write_pair(w, links + FLAT_OFFSET_SIZE, "ARROW:extension:metadata",
+               type->id == TYPE_GEOMETRY ? "{}" : "");
+}
+
+/* Arrow's Java reader does not take their absence to mean the members' positions. */
+static void write_kinds(struct flat_writer *w, size_t link, size_t count) {
+    int32_t kinds[INT8_MAX + 1];
+    count = MIN(count, COUNT_OF(kinds));
+    for (size_t i = 0; i < count; i++)
+        kinds[i] = (int32_t)i;
+    flat_write_structs(w, link, count, bytes_of(kinds, count * sizeof *kinds));
+}
+
+/* Readers insist that a map's entries and keys are declared never null. In a plain schema nothing
+ * else is, since a member is null wherever its struct is. */
 enum role {
     ROLE_ANY,
     ROLE_ENTRIES,
     ROLE_KEY,
 };
 
+/* `column` is NULL in a plain schema. */
 static void write_field(struct flat_writer *w, size_t link, const char *name,
-                        const struct type *type, enum role role) {
+                        const struct field *field, enum role role,
+                        const struct ipc_column *column) {
+    static const struct ipc_column nested = {0};
+    const struct type *type = &field->type;
     struct arrow_form form = forms[type->id];
+    if (column && column->is_union)
+        form = (struct arrow_form){ARROW_UNION, 2, {ARROW_DENSE, FLAT_LINK}};
+    bool has_metadata = form.extension || (column && column->pair_count > 0);
     if (type->is_instant) {
         form.parameter_count = 2;
         form.parameters[1] = FLAT_LINK;
@@ -93,12 +122,12 @@ static void write_field(struct flat_writer *w, size_t link, const char *name,
     }
     const int64_t slots[] = {
         [FIELD_NAME] = FLAT_LINK,
-        [FIELD_NULLABLE] = role == ROLE_ANY,
+        [FIELD_NULLABLE] = role == ROLE_ANY && !(column && field->not_null),
         [FIELD_TYPE_TAG] = form.tag,
         [FIELD_TYPE] = FLAT_LINK,
         [FIELD_DICTIONARY] = FLAT_ABSENT,
         [FIELD_CHILDREN] = FLAT_LINK,
-        [FIELD_METADATA] = form.extension ? FLAT_LINK : FLAT_ABSENT,
+        [FIELD_METADATA] = has_metadata ? FLAT_LINK : FLAT_ABSENT,
     };
     size_t table = flat_write_table(w, link, slots, COUNT_OF(slots));
     flat_write_string(w, flat_slot(table, FIELD_NAME), name);
@@ -106,34 +135,43 @@ static void write_field(struct flat_writer *w, size_t link, const char *name,
         flat_write_table(w, flat_slot(table, FIELD_TYPE), form.parameters, form.parameter_count);
     if (type->id == TYPE_TIMESTAMPTZ || type->is_instant)
         flat_write_string(w, flat_slot(parameters, 1), "UTC");
-    if (form.extension) {
-        size_t pairs = flat_write_links(w, flat_slot(table, FIELD_METADATA), 2);
-        write_pair(w, pairs, ARROW_EXTENSION_KEY, form.extension);
-        write_pair(w, pairs + FLAT_OFFSET_SIZE, "ARROW:extension:metadata",
-                   type->id == TYPE_GEOMETRY ? "{}" : "");
-    }
+    if (form.tag == ARROW_UNION)
+        write_kinds(w, flat_slot(parameters, 1), type->child_count);
+    if (has_metadata)
+        write_metadata(w, flat_slot(table, FIELD_METADATA), type, form.extension, column);
     size_t links = flat_write_links(w, flat_slot(table, FIELD_CHILDREN), type->child_count);
+    column = column ? &nested : NULL;
     for (size_t i = 0; i < type->child_count; i++, links += FLAT_OFFSET_SIZE) {
         const struct field *child = &type->children[i];
         if (type->id == TYPE_STRUCT)
-            write_field(w, links, child->name, &child->type,
-                        role == ROLE_ENTRIES && i == 0 ? ROLE_KEY : ROLE_ANY);
+            write_field(w, links, child->name, child,
+                        role == ROLE_ENTRIES && i == 0 ? ROLE_KEY : ROLE_ANY, column);
         else if (type->id == TYPE_MAP)
-            write_field(w, links, "entries", &child->type, ROLE_ENTRIES);
+            write_field(w, links, "entries", child, ROLE_ENTRIES, column);
         else
-            write_field(w, links, "item", &child->type, ROLE_ANY);
+            write_field(w, links, "item", child, ROLE_ANY, column);
     }
 }
 
-void ipc_write_schema(struct buffer *out, const struct schema *schema) {
+static void write_schema(struct buffer *out, const struct field *fields, size_t count,
+                         const struct ipc_column *columns) {
     struct flat_writer w;
     size_t header = start_message(out, ARROW_SCHEMA, 0, &w);
     size_t table = flat_write_table(&w, header, (const int64_t[]){FLAT_ABSENT, FLAT_LINK}, 2);
-    size_t links = flat_write_links(&w, flat_slot(table, SCHEMA_FIELDS), schema->count);
-    for (size_t i = 0; i < schema->count; i++)
-        write_field(&w, links + i * FLAT_OFFSET_SIZE, schema->fields[i].name,
-                    &schema->fields[i].type, ROLE_ANY);
+    size_t links = flat_write_links(&w, flat_slot(table, SCHEMA_FIELDS), count);
+    for (size_t i = 0; i < count; i++)
+        write_field(&w, links + i * FLAT_OFFSET_SIZE, fields[i].name, &fields[i], ROLE_ANY,
+                    columns ? &columns[i] : NULL);
     finish_metadata(&w);
+}
+
+void ipc_write_schema(struct buffer *out, const struct schema *schema) {
+    write_schema(out, schema->fields, schema->count, NULL);
+}
+
+void ipc_write_exact_schema(struct buffer *out, const struct field *fields,
+                            const struct ipc_column *columns, size_t count) {
+    write_schema(out, fields, count, columns);
 }
 
 void ipc_write_end(struct buffer *out) {
@@ -244,21 +282,44 @@ static void write_planned(struct buffer *out, const struct plan *plan, size_t ro
     }
 }
 
-enum status ipc_write_batch(struct buffer *out, const struct batch *batch, struct error *err) {
-    struct plan plan = {.bad_row = SIZE_MAX};
-    enum status status = batch_create(batch->schema, 0, &plan.scratch, err);
-    for (size_t i = 0; !status && i < batch->schema->count; i++)
-        if (plan_array(&plan, &batch->columns[i], err))
-            status = refusal_locate(err, batch->schema->fields[i].name, 0, SIZE_MAX);
-    if (!status && (plan.nodes.failed || plan.buffers.failed || plan.parts.failed))
+/* Writes the batch unless `status` is a failure, and frees the plan. */
+static enum status finish_plan(struct buffer *out, struct plan *plan, size_t rows,
+                               enum status status, struct error *err) {
+    if (!status && (plan->nodes.failed || plan->buffers.failed || plan->parts.failed))
         status = error_no_memory(err);
     if (!status) {
-        write_planned(out, &plan, batch->rows);
+        write_planned(out, plan, rows);
         status = buffer_check(out, err);
     }
-    buffer_free(&plan.nodes);
-    buffer_free(&plan.buffers);
-    buffer_free(&plan.parts);
-    batch_release(plan.scratch);
+    buffer_free(&plan->nodes);
+    buffer_free(&plan->buffers);
+    buffer_free(&plan->parts);
+    batch_release(plan->scratch);
     return status;
+}
+
+static enum status plan_batch(struct plan *plan, const struct batch *batch, struct error *err) {
+    enum status status = batch_create(batch->schema, 0, &plan->scratch, err);
+    for (size_t i = 0; !status && i < batch->schema->count; i++)
+        if (plan_array(plan, &batch->columns[i], err))
+            status = refusal_locate(err, batch->schema->fields[i].name, 0, SIZE_MAX);
+    return status;
+}
+
+enum status ipc_write_batch(struct buffer *out, const struct batch *batch, struct error *err) {
+    struct plan plan = {.bad_row = SIZE_MAX};
+    return finish_plan(out, &plan, batch->rows, plan_batch(&plan, batch, err), err);
+}
+
+enum status ipc_write_batch_with_union(struct buffer *out, const struct batch *batch,
+                                       const struct ipc_union *last, struct error *err) {
+    struct plan plan = {.bad_row = SIZE_MAX};
+    enum status status = plan_batch(&plan, batch, err);
+    buffer_add_le(&plan.nodes, batch->rows, sizeof(int64_t));
+    buffer_add_le(&plan.nodes, 0, sizeof(int64_t));
+    plan_buffer(&plan, last->kinds, batch->rows);
+    plan_buffer(&plan, last->offsets, batch->rows * sizeof *last->offsets);
+    for (size_t i = 0; !status && i < last->member_count; i++)
+        status = plan_array(&plan, &last->members[i], err);
+    return finish_plan(out, &plan, batch->rows, status, err);
 }
