@@ -92,6 +92,9 @@ MUST_CHECK enum status engine_run(struct engine_connection *connection, const ch
 /* One statement's whole result, which had better be small, as one batch (perhaps of no rows). */
 MUST_CHECK enum status engine_query(struct engine_connection *connection, const char *sql,
                                     struct batch **out, struct error *err);
+/* The same for text that has been written to a buffer, which it frees. */
+MUST_CHECK enum status engine_query_buffer(struct engine_connection *connection, struct buffer *sql,
+                                           struct batch **out, struct error *err);
 
 /* What a statement answers with. */
 enum engine_answer {

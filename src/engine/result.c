@@ -233,3 +233,12 @@ enum status engine_query(struct engine_connection *connection, const char *sql, 
     engine_result_destroy(result);
     return status;
 }
+
+enum status engine_query_buffer(struct engine_connection *connection, struct buffer *sql,
+                                struct batch **out, struct error *err) {
+    const char *text = buffer_string(sql);
+    enum status status =
+        sql->failed ? error_no_memory(err) : engine_query(connection, text, out, err);
+    buffer_free(sql);
+    return status;
+}

@@ -112,7 +112,7 @@ static enum status refresh_streaming(struct lake *lake, struct lake_objects **ob
     return replace(objects, fresh, whole, version, err);
 }
 
-static void write_scan(struct buffer *sql, const struct lake *lake, const char *table) {
+void lake_objects_write_scan(struct buffer *sql, const struct lake *lake, const char *table) {
     buffer_add_string(sql, "system.main.sqlite_scan(");
     quote_sql_string(sql, strchr(lake_metadata_path(lake), ':') + 1);
     buffer_printf(sql, ", 'ducklake_%s')", table);
@@ -123,7 +123,7 @@ static void write_listing(struct buffer *sql, const struct lake *lake, int64_t s
     static const char *const tables[] = {"schema", "table", "view", "macro"};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         buffer_printf(sql, "%s live_%s AS (FROM ", i == 0 ? "WITH" : ",", tables[i]);
-        write_scan(sql, lake, tables[i]);
+        lake_objects_write_scan(sql, lake, tables[i]);
         buffer_printf(sql,
                       " WHERE begin_snapshot <= %" PRId64
                       " AND (end_snapshot IS NULL OR end_snapshot > %" PRId64 "))",
@@ -138,19 +138,9 @@ static void write_listing(struct buffer *sql, const struct lake *lake, int64_t s
         " UNION ALL SELECT %d, view_id, schema_id, view_name, sql FROM live_view"
         " UNION ALL SELECT %d, macro_id, schema_id, macro_name, sql FROM live_macro JOIN ",
         LAKE_SCHEMA, LAKE_TABLE, LAKE_VIEW, LAKE_MACRO);
-    write_scan(sql, lake, "macro_impl");
+    lake_objects_write_scan(sql, lake, "macro_impl");
     buffer_add_string(sql, " USING (macro_id)) o(kind, id, schema_id, name, sql)"
                            " JOIN live_schema USING (schema_id) ORDER BY kind, id");
-}
-
-/* Frees `sql`. */
-static enum status query(struct engine_connection *connection, struct buffer *sql,
-                         struct batch **out, struct error *err) {
-    const char *text = buffer_string(sql);
-    enum status status =
-        sql->failed ? error_no_memory(err) : engine_query(connection, text, out, err);
-    buffer_free(sql);
-    return status;
 }
 
 static enum status refresh_plain(struct lake *lake, struct engine_connection *connection,
@@ -158,8 +148,8 @@ static enum status refresh_plain(struct lake *lake, struct engine_connection *co
     struct buffer sql = {0};
     struct batch *rows = NULL;
     buffer_add_string(&sql, "SELECT max(snapshot_id), max(schema_version) FROM ");
-    write_scan(&sql, lake, "snapshot");
-    if (query(connection, &sql, &rows, err))
+    lake_objects_write_scan(&sql, lake, "snapshot");
+    if (engine_query_buffer(connection, &sql, &rows, err))
         return error_status(err);
     int64_t snapshot = cell_number(rows, 0, 0);
     uint64_t version = (uint64_t)cell_number(rows, 1, 0);
@@ -167,7 +157,7 @@ static enum status refresh_plain(struct lake *lake, struct engine_connection *co
     if (*objects && (*objects)->version == version)
         return STATUS_OK;
     write_listing(&sql, lake, snapshot);
-    if (query(connection, &sql, &rows, err))
+    if (engine_query_buffer(connection, &sql, &rows, err))
         return error_status(err);
     struct lake_objects *fresh = lake_objects_create(rows->rows);
     bool whole = fresh;

@@ -44,3 +44,6 @@ const struct lake_object *lake_objects_relation(const struct lake_objects *objec
                                                 const char *schema_name, const char *name);
 const struct lake_object *lake_objects_by_id(const struct lake_objects *objects, uint64_t id);
 bool lake_objects_has_schema(const struct lake_objects *objects, struct bytes name);
+
+/* Appends a FROM item that reads the catalog's table ducklake_<table>, attached or not. */
+void lake_objects_write_scan(struct buffer *sql, const struct lake *lake, const char *table);

@@ -240,23 +240,13 @@ static struct pg_object read_object(struct pg_contents *contents, const struct b
     return object;
 }
 
-/* Frees `sql`. */
-static enum status query(struct engine_connection *connection, struct buffer *sql,
-                         struct batch **out, struct error *err) {
-    const char *text = buffer_string(sql);
-    enum status status =
-        sql->failed ? error_no_memory(err) : engine_query(connection, text, out, err);
-    buffer_free(sql);
-    return status;
-}
-
 /* Frees `sql`, which has begun a WITH that defines `listed`. `link` is NULL for what is temporary.
  */
 static enum status list(struct pg_contents *contents, const struct link *link, struct buffer *sql,
                         struct engine_connection *connection, struct error *err) {
     struct batch *rows = NULL;
     buffer_add_string(sql, LISTING_END);
-    enum status status = query(connection, sql, &rows, err);
+    enum status status = engine_query_buffer(connection, sql, &rows, err);
     for (size_t first = 0, end = 0; status == STATUS_OK && first < rows->rows; first = end) {
         while (end < rows->rows && cell_number(rows, ID, end) == cell_number(rows, ID, first))
             end++;
@@ -352,7 +342,7 @@ enum status pg_list_version(const struct link *link, struct engine_connection *c
     struct batch *rows = NULL;
     buffer_add_string(&sql, "SELECT max(schema_version) FROM ");
     write_metadata_table(&sql, link, "snapshot");
-    if (query(connection, &sql, &rows, err))
+    if (engine_query_buffer(connection, &sql, &rows, err))
         return error_status(err);
     *out = (uint64_t)cell_number(rows, 0, 0);
     batch_release(rows);
@@ -367,7 +357,7 @@ enum status pg_count_rows(struct pg_contents *contents, const struct link *link,
     struct batch *rows = NULL;
     buffer_add_string(&sql, "SELECT table_id, record_count FROM ");
     write_metadata_table(&sql, link, "table_stats");
-    if (query(connection, &sql, &rows, err))
+    if (engine_query_buffer(connection, &sql, &rows, err))
         return error_status(err);
     for (size_t i = 0; i < rows->rows; i++) {
         uint32_t oid = pg_oid_of_id((uint64_t)cell_number(rows, 0, i));
@@ -388,7 +378,7 @@ enum status pg_count_bytes(struct pg_contents *contents, struct lake *lake,
     buffer_add_string(&sql, "SELECT table_id, sum(file_size_bytes)::BIGINT FROM sqlite_scan(");
     quote_sql_string(&sql, strchr(lake_metadata_path(lake), ':') + 1);
     buffer_add_string(&sql, ", 'ducklake_data_file') WHERE end_snapshot IS NULL GROUP BY 1");
-    if (query(connection, &sql, &rows, err))
+    if (engine_query_buffer(connection, &sql, &rows, err))
         return error_status(err);
     *total = 0;
     for (size_t i = 0; contents && i < contents->count; i++)
