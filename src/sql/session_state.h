@@ -114,7 +114,8 @@ struct statement {
     bool names_history;           /* see history_is_named */
     bool names_catalog;           /* PostgreSQL's: see pg/layer.h */
 
-    struct statement *inner; /* DECLARE's query */
+    struct statement *inner;  /* DECLARE's query */
+    struct lake_table *draft; /* borrowed: what its CREATE TABLE only has to name; see ddl.h */
     struct listing listing;
 
     bool inferred;

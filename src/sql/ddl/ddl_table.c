@@ -4,11 +4,11 @@
 #include "base/sync.h"
 #include "lake/definition.h"
 #include "sql/ddl/columns.h"
+#include "sql/ddl/ddl.h"
 #include "sql/ddl/ddl_state.h"
 #include "sql/ddl/table_options.h"
 #include "sql/query/part.h"
 
-/* Nobody sees a draft, so its rows need not be one write, nor fit in the log. */
 #define DRAFT_WRITE_SIZE (16 * MIB)
 
 enum status ddl_define_columns(struct job *job, struct buffer *definitions, struct schema **out,
@@ -27,39 +27,40 @@ enum status ddl_define_columns(struct job *job, struct buffer *definitions, stru
 
 /* ---- Drafts. ---- */
 
-static enum status commit_rows(struct append **append, struct error *err) {
+enum status draft_rows_commit(struct draft_rows *rows, struct error *err) {
     struct latch latch;
-    if (!*append)
+    if (!rows->append)
         return STATUS_OK;
-    append_commit(*append, NULL, NULL, latch_start(&latch));
-    *append = NULL;
+    append_commit(rows->append, NULL, NULL, latch_start(&latch));
+    rows->append = NULL;
+    rows->staged = 0;
     return latch_wait(&latch, err);
+}
+
+enum status draft_rows_add(struct draft_rows *rows, struct batch *batch, uint64_t rows_before,
+                           struct error *err) {
+    if ((!rows->append && append_begin(rows->lake, NULL, &rows->append, err)) ||
+        append_add(rows->append, rows->draft, batch, rows_before, NULL, err))
+        return error_status(err);
+    rows->staged += batch_size(batch);
+    return rows->staged >= DRAFT_WRITE_SIZE ? draft_rows_commit(rows, err) : STATUS_OK;
 }
 
 static enum status copy_rows(struct job *job, struct result *source, struct lake_table *draft,
                              struct error *err) {
     struct result *result = job->call->result;
-    struct append *append = NULL;
-    size_t staged = 0;
+    struct draft_rows rows = {job->lake, draft};
     enum status status = STATUS_OK;
     for (struct batch *batch = NULL; !status; batch_release(batch)) {
         status = result_next(source, &batch, err);
         if (!batch)
             break;
-        if (!append)
-            status = append_begin(job->lake, NULL, &append, err);
-        if (!status)
-            status = append_add(append, draft, batch, result->rows, NULL, err);
+        status = draft_rows_add(&rows, batch, result->rows, err);
         result->rows += batch->rows;
-        staged += batch_size(batch);
-        if (!status && staged >= DRAFT_WRITE_SIZE) {
-            status = commit_rows(&append, err);
-            staged = 0;
-        }
     }
     if (!status)
-        status = commit_rows(&append, err);
-    append_abort(append);
+        status = draft_rows_commit(&rows, err);
+    append_abort(rows.append);
     return status;
 }
 
@@ -143,8 +144,31 @@ static enum status create(struct job *job, struct buffer *definitions, bool fill
     return status;
 }
 
+enum status ddl_begin_draft(struct call *call, struct lake_table **out, bool *replaces,
+                            struct error *err) {
+    struct job job = {call, call->route.lake, call->route.schema, call->route.name};
+    struct buffer definitions = {0};
+    struct schema *columns = NULL;
+    struct relation found = {0};
+    enum status status = ddl_parse(call->command, &job.arena, &job.ddl, err);
+    if (!status) {
+        query_write_typed(&definitions, call->statement, job.ddl.text);
+        status = ddl_define_columns(&job, &definitions, &columns, err);
+    }
+    if (!status && (job_lock(&job, err) || job_find_room(&job, &found, err) ||
+                    lake_create_draft(job.lake, job.schema, job.name, columns, out, err)))
+        status = error_status(err);
+    *replaces = found.id != 0;
+    schema_release(columns);
+    job_free(&job);
+    return status;
+}
+
 enum status ddl_create_stream(struct job *job, struct error *err) {
     struct buffer definitions = {0};
+    bool named = false;
+    if (job->call->statement->draft)
+        return name_draft(job, job->call->statement->draft, &named, err);
     query_write_typed(&definitions, job->call->statement, job->ddl.text);
     return create(job, &definitions, false, err);
 }

@@ -42,6 +42,20 @@ static enum status make_storable(struct field *fields, size_t count, struct aren
     return STATUS_OK;
 }
 
+enum status typed_columns_choose(const struct schema *input, struct schema **out,
+                                 struct error *err) {
+    struct arena arena = {0};
+    struct field *fields = arena_alloc(&arena, input->count + 1, sizeof *fields);
+    for (size_t i = 0; fields && i < input->count; i++)
+        fields[i] = input->fields[i];
+    enum status status =
+        fields ? make_storable(fields, input->count, &arena, err) : error_no_memory(err);
+    if (status == STATUS_OK)
+        status = schema_create(fields, input->count, out, err);
+    arena_free(&arena);
+    return status;
+}
+
 static enum status provide(struct ingest *ingest, const struct schema *input, struct error *err) {
     const struct schema *table = ingest_columns(ingest);
     const char *extra = ingest_options(ingest)->extra_column;
