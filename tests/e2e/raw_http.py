@@ -24,8 +24,10 @@ class Answer:
 
 
 class Connection:
+    port = "http_port"
+
     def __init__(self, server):
-        self.socket = socket.create_connection((server.host, server.http_port), PATIENCE)
+        self.socket = socket.create_connection((server.host, getattr(server, self.port)), PATIENCE)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         secret = base64.b64encode(f"{server.user}:{server.password}".encode()).decode()
         self.defaults = {"authorization": f"Basic {secret}", "content-type": ARROW_STREAM}
