@@ -135,6 +135,13 @@ def test_the_schema_registry_page(make_server, tmp_path):
     check_examples("docs/schema-registry.md", tmp_path, environment)
 
 
+@pytest.mark.parametrize("page", sorted(page.name for page in ROOT.glob("docs/flight*.md")))
+def test_the_flight_pages(make_server, tmp_path, page):
+    server = make_server()
+    environment = server.pg_environment() | {"FLIGHT": f"grpc://{server.host}:{server.flight_port}"}
+    check_examples(f"docs/{page}", tmp_path, environment)
+
+
 def test_the_tls_page(make_server, tmp_path):
     making = re.search(
         r"```sh\n(openssl .*?)\nweir ", (ROOT / "docs/tls.md").read_text(), re.DOTALL

@@ -14,6 +14,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 
+import h2.connection
 import httpx
 import psycopg
 import pyarrow as pa
@@ -313,6 +314,10 @@ def test_other_machines_must_use_tls(secure, authority):
             f"http://{OUTSIDE}:{secure.http_port}/v1/query", content=bytes(4 << 20)
         )
     assert refused.status_code == 403 and "use https://" in refused.json()["error"]
+    with dial(secure.flight_port, OUTSIDE) as plain:
+        (flight := h2.connection.H2Connection()).initiate_connection()
+        plain.sendall(flight.data_to_send())
+        assert flight.receive_data(read_to_end(plain))[-1].additional_data.endswith(b"grpc+tls://")
     with https(secure, authority, host=OUTSIDE) as client:
         assert client.get("/metrics").status_code == 200
         assert client.get("/metrics", auth=None).status_code == 401
