@@ -14,6 +14,8 @@ import duckdb
 from . import (
     avro_decoder,
     encoder,
+    flight_get,
+    flight_put,
     ingest,
     inserts,
     kafka_ingest,
@@ -40,6 +42,9 @@ BENCHMARKS = {
     "text-memory": text.run_memory,
     "kafka": kafka_ingest.run,
     "kafka-alone": kafka_ingest.run_alone,
+    "put": flight_put.run_events,
+    "put-blobs": flight_put.run_blobs,
+    "get": flight_get.run,
     "latency": latency.run,
     "memory": memory.run,
     "round-trip": round_trip.run,

@@ -1,6 +1,9 @@
 /* bench_load PORT 1|2 CONNECTIONS ROUNDS PATH FILE...: posts each file ROUNDS times as an Arrow
  * stream to a server on loopback, over HTTP/1.1 or HTTP/2, with BENCH_AUTHORIZATION as credentials.
- * Any answer but 200 ends the program. */
+ * Any answer but 200 ends the program.
+ *
+ * With `flight` for the protocol, each connection makes one DoPut. Each file is then gRPC messages,
+ * and PATH is the file that every call starts with. Prints how many rows were acknowledged. */
 #include <fcntl.h>
 #include <llhttp.h>
 #include <nghttp2/nghttp2.h>
@@ -13,6 +16,8 @@
 #include "client.h"
 
 #define CONTENT_TYPE "application/vnd.apache.arrow.stream"
+#define DO_PUT "/arrow.flight.protocol.FlightService/DoPut"
+#define ROWS_KEY "\"rows\":"
 
 enum {
     MAX_CONNECTIONS = 64,
@@ -21,11 +26,11 @@ enum {
 
 struct plan {
     uint16_t port;
-    bool http2;
+    bool http2, flight;
     const char *path, *authorization;
     char **files;
     size_t file_count, request_count;
-    atomic_size_t next_request;
+    atomic_size_t next_request, acknowledged;
 };
 
 struct client {
@@ -36,9 +41,22 @@ struct client {
     int body;
     off_t size, framed, sent;
     long status;
-    bool answered;
-    struct buffer answer;
+    bool answered, grpc_ok;
+    struct buffer answer, grpc_message;
 };
+
+/* NULL once all are taken. */
+static const char *next_file(struct plan *plan) {
+    size_t i = atomic_fetch_add(&plan->next_request, 1);
+    return i < plan->request_count ? plan->files[i % plan->file_count] : NULL;
+}
+
+static void open_body(struct client *client, const char *file) {
+    client->body = open(file, O_RDONLY);
+    require_call(client->body >= 0, file);
+    client->size = lseek(client->body, 0, SEEK_END);
+    client->framed = client->sent = 0;
+}
 
 static void require_nghttp2(ssize_t result) {
     require(result >= 0, "HTTP/2", nghttp2_strerror((int)result));
@@ -105,10 +123,19 @@ static ssize_t on_frame_size(nghttp2_session *session, uint8_t type, int32_t str
 static ssize_t on_frame_wanted(nghttp2_session *session, int32_t stream, uint8_t *into, size_t room,
                                uint32_t *flags, nghttp2_data_source *source, void *context) {
     struct client *client = context;
+    if (client->framed == client->size) { /* between the files of a DoPut */
+        const char *file = next_file(client->plan);
+        if (!file) {
+            *flags = NGHTTP2_DATA_FLAG_EOF;
+            return 0;
+        }
+        close(client->body);
+        open_body(client, file);
+    }
     off_t size = MIN((off_t)room, client->size - client->framed);
     client->framed += size;
-    *flags =
-        NGHTTP2_DATA_FLAG_NO_COPY | (client->framed == client->size ? NGHTTP2_DATA_FLAG_EOF : 0);
+    bool last = client->framed == client->size && !client->plan->flight;
+    *flags = NGHTTP2_DATA_FLAG_NO_COPY | (last ? NGHTTP2_DATA_FLAG_EOF : 0);
     return size;
 }
 
@@ -121,9 +148,14 @@ static int on_send_frame(nghttp2_session *session, nghttp2_frame *frame, const u
 
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
-                     void *client) {
+                     void *context) {
+    struct client *client = context;
     if (bytes_is(bytes_of(name, name_size), ":status"))
-        ((struct client *)client)->status = strtol((const char *)value, NULL, 10);
+        client->status = strtol((const char *)value, NULL, 10);
+    else if (bytes_is(bytes_of(name, name_size), "grpc-status"))
+        client->grpc_ok = bytes_is(bytes_of(value, value_size), "0");
+    else if (bytes_is(bytes_of(name, name_size), "grpc-message"))
+        buffer_add(&client->grpc_message, value, value_size);
     return 0;
 }
 
@@ -158,14 +190,15 @@ static nghttp2_nv header_of(const char *name, const char *value) {
     return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value)};
 }
 
-static void post_http2(struct client *client) {
+static void post_http2(struct client *client, const char *path, const char *content_type) {
     nghttp2_nv headers[] = {
         header_of(":method", "POST"),
         header_of(":scheme", "http"),
         header_of(":authority", "localhost"),
-        header_of(":path", client->plan->path),
+        header_of(":path", path),
         header_of("authorization", client->plan->authorization),
-        header_of("content-type", CONTENT_TYPE),
+        header_of("content-type", content_type),
+        header_of("te", "trailers"),
     };
     nghttp2_data_provider body = {.read_callback = on_frame_wanted};
     require_nghttp2(
@@ -178,15 +211,33 @@ static void post_http2(struct client *client) {
 }
 
 static void post(struct client *client, const char *file) {
-    *client = (struct client){client->plan, client->socket, client->session, open(file, O_RDONLY)};
-    require_call(client->body >= 0, file);
-    client->size = lseek(client->body, 0, SEEK_END);
+    *client = (struct client){client->plan, client->socket, client->session};
+    open_body(client, file);
     if (client->plan->http2)
-        post_http2(client);
+        post_http2(client, client->plan->path, CONTENT_TYPE);
     else
         post_http1(client);
     require(client->status == 200, "the server refused a request", buffer_string(&client->answer));
     buffer_free(&client->answer);
+    close(client->body);
+}
+
+/* Each acknowledgement counts the call's rows so far. */
+static size_t last_acknowledged(struct buffer *answer) {
+    const char *start = buffer_string(answer), *end = start + answer->size;
+    size_t rows = 0, key_size = strlen(ROWS_KEY);
+    for (const char *at = start; (at = memmem(at, (size_t)(end - at), ROWS_KEY, key_size));)
+        rows = strtoul(at += key_size, NULL, 10);
+    return rows;
+}
+
+static void put(struct client *client) {
+    open_body(client, client->plan->path);
+    post_http2(client, DO_PUT, "application/grpc");
+    require(client->grpc_ok, "the server refused a DoPut", buffer_string(&client->grpc_message));
+    atomic_fetch_add(&client->plan->acknowledged, last_acknowledged(&client->answer));
+    buffer_free(&client->answer);
+    buffer_free(&client->grpc_message);
     close(client->body);
 }
 
@@ -195,8 +246,11 @@ static void *run_connection(void *context) {
     struct client client = {.plan = plan, .socket = connect_to_loopback(plan->port)};
     if (plan->http2)
         start_http2(&client);
-    for (size_t i; (i = atomic_fetch_add(&plan->next_request, 1)) < plan->request_count;)
-        post(&client, plan->files[i % plan->file_count]);
+    if (plan->flight)
+        put(&client);
+    else
+        for (const char *file; (file = next_file(plan));)
+            post(&client, file);
     nghttp2_session_del(client.session);
     close(client.socket);
     return NULL;
@@ -205,12 +259,13 @@ static void *run_connection(void *context) {
 int main(int argc, char **argv) {
     const char *authorization = getenv("BENCH_AUTHORIZATION");
     require(argc > 6 && authorization, "usage",
-            "BENCH_AUTHORIZATION=... bench_load PORT 1|2 CONNECTIONS ROUNDS PATH FILE...");
+            "BENCH_AUTHORIZATION=... bench_load PORT 1|2|flight CONNECTIONS ROUNDS PATH FILE...");
     size_t connections = strtoul(argv[3], NULL, 10), file_count = (size_t)argc - 6;
     require(connections >= 1 && connections <= MAX_CONNECTIONS, "CONNECTIONS", "give 1 to 64");
     struct plan plan = {
         .port = (uint16_t)strtoul(argv[1], NULL, 10),
-        .http2 = strcmp(argv[2], "2") == 0,
+        .http2 = strcmp(argv[2], "1") != 0,
+        .flight = strcmp(argv[2], "flight") == 0,
         .path = argv[5],
         .authorization = authorization,
         .files = argv + 6,
@@ -225,5 +280,7 @@ int main(int argc, char **argv) {
     }
     for (size_t i = 0; i < connections; i++)
         pthread_join(threads[i], NULL);
+    if (plan.flight)
+        printf("%zu\n", atomic_load(&plan.acknowledged));
     return 0;
 }

@@ -6,7 +6,7 @@ import os
 import resource
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,11 +61,14 @@ class Server:
         with self.connect("weir") as sql:
             sql.execute(f"CREATE DATABASE {CATALOG}")
 
-    def lake(self) -> duckdb.DuckDBPyConnection:
+    def metadata_path(self) -> str:
         with self.connect() as sql:
             query = "SELECT metadata_path FROM weir_ducklakes() WHERE catalog_name = %s"
             [(path,)] = sql.execute(query, [CATALOG]).fetchall()
-        return open_lake(path, "READ_ONLY")
+        return str(path)
+
+    def lake(self) -> duckdb.DuckDBPyConnection:
+        return open_lake(self.metadata_path(), "READ_ONLY")
 
     def cpu_seconds(self) -> float:
         return cpu_seconds(self.pid)
@@ -181,16 +184,20 @@ def load(
     )
 
 
-def load_and_flush(
-    server: Server, bodies: list[Path], http: int, rounds: int = 1, entry: Entry | None = None
-) -> Load:
+def time_and_flush(server: Server, send: Callable[[], object]) -> Load:
     with server.connect() as sql:
         server_cpu, generator_cpu = server.cpu_seconds(), _children_cpu_seconds()
         start = time.perf_counter()
-        load(server, bodies, http, rounds, entry)
+        send()
         sql.execute("FLUSH")
         return Load(
             time.perf_counter() - start,
             server.cpu_seconds() - server_cpu,
             _children_cpu_seconds() - generator_cpu,
         )
+
+
+def load_and_flush(
+    server: Server, bodies: list[Path], http: int, rounds: int = 1, entry: Entry | None = None
+) -> Load:
+    return time_and_flush(server, lambda: load(server, bodies, http, rounds, entry))
