@@ -80,9 +80,10 @@ enum status inflow_next(struct inflow *inflow, enum inflow_event *event, struct 
         if (status || !inflow->in_batch)
             drop_message(inflow);
     }
-    if (status == STATUS_OK && *event == INFLOW_WAIT && call_input_ended(inflow->call))
-        *event = INFLOW_END;
-    return status;
+    if (status || *event != INFLOW_WAIT)
+        return status;
+    *event = call_input_ended(inflow->call) ? INFLOW_END : INFLOW_WAIT;
+    return call_check_input(inflow->call, err);
 }
 
 void inflow_free(struct inflow *inflow) {

@@ -76,6 +76,9 @@ void call_discard(struct call *call, struct grpc_message *message);
 /* Whether the client has finished sending, and call_receive has given everything. Input that breaks
  * off or is malformed never ends: the call fails once the job waits with nothing held. */
 bool call_input_ended(struct call *call);
+/* For a job that would sooner end the call itself: fails once call_receive has given everything
+ * before such a fault. */
+MUST_CHECK enum status call_check_input(struct call *call, struct error *err);
 /* Whether the job should finish what it has taken and wait for no more input. */
 bool call_is_stopping(const struct call *call);
 

@@ -126,6 +126,15 @@ bool call_input_ended(struct call *call) {
     return ended;
 }
 
+enum status call_check_input(struct call *call, struct error *err) {
+    pthread_mutex_lock(&call->mutex);
+    enum status status = call->first ? STATUS_OK : call->input_error.status;
+    if (status)
+        *err = call->input_error;
+    pthread_mutex_unlock(&call->mutex);
+    return status;
+}
+
 enum status input_peek(struct call *call, const struct grpc_message **out, struct error *err) {
     struct grpc_message *message = pop(call);
     enum status status = message->is_compressed ? inflate_message(call, message, err) : STATUS_OK;
