@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/quote.h"
 #include "engine/aliases.h"
 #include "sql/gate/gate.h"
 #include "sql/pg/hooks.h"
@@ -20,10 +21,17 @@ static const struct type *element_of(const struct type *type) {
     return type->id == TYPE_LIST ? element_of(&type->children[0].type) : type;
 }
 
+/* Whether some part of it is still open, and so has no name in SQL. */
+static bool has_open_part(const struct type *type) {
+    for (size_t i = 0; i < type->child_count; i++)
+        if (has_open_part(&type->children[i].type))
+            return true;
+    return type->id == TYPE_NULL;
+}
+
 /* Text must stay as adaptable as a literal, and a declared DECIMAL has no width yet. */
 static bool is_worth_casting(const struct type *type) {
-    enum type_id element = element_of(type)->id;
-    return type->id != TYPE_VARCHAR && element != TYPE_NULL && element != TYPE_DECIMAL;
+    return type->id != TYPE_VARCHAR && !has_open_part(type) && element_of(type)->id != TYPE_DECIMAL;
 }
 
 static void write_type(struct buffer *out, const struct type *type) {
@@ -179,11 +187,34 @@ struct stand_ins {
     const char *for_text; /* and for an open type */
 };
 
+/* A constant from which DuckDB infers as much of the type as is known. */
+static void write_open_stand_in(struct buffer *out, const struct type *type) {
+    if (!has_open_part(type)) {
+        write_cast(out, "NULL", type);
+    } else if (type->id == TYPE_STRUCT) {
+        for (size_t i = 0; i < type->child_count; i++) {
+            buffer_add_string(out, i == 0 ? "{" : ", ");
+            quote_sql_string(out, type->children[i].name);
+            buffer_add_string(out, ": ");
+            write_open_stand_in(out, &type->children[i].type);
+        }
+        buffer_add_byte(out, '}');
+    } else if (type->child_count > 0) {
+        buffer_add_string(out, type->id == TYPE_MAP ? "map_from_entries([" : "[");
+        write_open_stand_in(out, &type->children[0].type);
+        buffer_add_string(out, type->id == TYPE_MAP ? "])" : "]");
+    } else {
+        buffer_add_string(out, "NULL");
+    }
+}
+
 static void write_stand_in(void *context, struct buffer *out, size_t number) {
     const struct stand_ins *stand_ins = context;
     const struct type *type = &stand_ins->types->fields[number - 1].type;
     if (type->id == TYPE_NULL || type->id == TYPE_VARCHAR)
         buffer_add_string(out, stand_ins->for_text);
+    else if (has_open_part(type))
+        write_open_stand_in(out, type);
     else /* a function of a NULL DECIMAL or list is folded before its type is worked out */
         write_cast(out,
                    type->id == TYPE_LIST      ? "[]"
