@@ -136,6 +136,7 @@ enum status status_family(enum status status) {
         return STATUS_BUSY;
     case STATUS_IDLE_IN_TRANSACTION:
     case STATUS_IDLE_SESSION:
+    case STATUS_TIMED_OUT:
         return STATUS_CANCELLED;
     default:
         return status;

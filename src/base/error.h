@@ -77,6 +77,7 @@ enum status {
     STATUS_IN_USE,
     STATUS_IDLE_IN_TRANSACTION, /* for too long */
     STATUS_IDLE_SESSION,
+    STATUS_TIMED_OUT, /* a statement, where a front end tells that from STATUS_CANCELLED */
     STATUS_TOO_MANY_CONNECTIONS, /* of one tenant */
     STATUS_OVER_RATE,            /* likewise */
     /* The fault is on our side. */

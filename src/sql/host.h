@@ -54,8 +54,12 @@ uint64_t session_number_portal(struct session *session);
 /* STATUS_CANCELLED, with the reason, if it has been. For whatever waits or loops. Any thread. */
 MUST_CHECK enum status session_check_cancel(struct session *session, struct error *err);
 
+/* Whether that is because its statement took too long. Any thread. */
+bool session_has_timed_out(const struct session *session);
+
 /* Borrows both. */
 void session_set_host(struct session *session, const struct session_host *host, void *context);
+void *session_host_context(const struct session *session);
 
 /* What pg_backend_pid() gives: positive, and no other living session's. */
 uint32_t session_process(const struct session *session);

@@ -23,6 +23,7 @@ static enum status create(struct sql_service *service, const struct user *user,
         };
         session_set_catalog(session, lake_id(lake));
         memcpy(session->first_catalog_id, session->catalog_id, sizeof session->catalog_id);
+        memcpy(session->given_catalog_id, session->catalog_id, sizeof session->catalog_id);
         variables_init(&session->variables, &session->user);
     }
     enum status status = session ? presence_join(session, err) : error_no_memory(err);
@@ -113,6 +114,10 @@ void session_set_host(struct session *session, const struct session_host *host, 
     session->presence.host = host;
     session->presence.host_context = context;
     pthread_mutex_unlock(&session->mutex);
+}
+
+void *session_host_context(const struct session *session) {
+    return session->presence.host_context;
 }
 
 void session_set_cancelled(struct session *session, bool cancelled) {

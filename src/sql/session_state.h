@@ -53,6 +53,7 @@ struct session {
     struct user user;
     struct seat seat;
     char catalog_id[UUID_TEXT_SIZE], first_catalog_id[UUID_TEXT_SIZE];
+    char given_catalog_id[UUID_TEXT_SIZE]; /* the first, unless an option has chosen another */
     char catalog[CATALOG_NAME_SIZE]; /* the current one's name of late; changes under the mutex */
     struct reach reach;
     struct aliases aliases;
@@ -233,6 +234,8 @@ static inline bool route_is_stream(const struct route *route) {
 }
 
 /* session_commands.c */
+MUST_CHECK enum status session_check_schema(struct session *session, struct lake *lake,
+                                            const char *name, struct error *err);
 MUST_CHECK enum status run_flush(struct call *call, struct error *err);
 MUST_CHECK enum status run_use(struct call *call, struct error *err);
 MUST_CHECK enum status run_set(struct call *call, struct error *err);

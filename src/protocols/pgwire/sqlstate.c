@@ -71,6 +71,7 @@ const char *sqlstate_of(enum status status) {
     case STATUS_IN_USE:              return "55006"; /* object_in_use */
     case STATUS_IDLE_IN_TRANSACTION: return "25P03"; /* idle_in_transaction_session_timeout */
     case STATUS_IDLE_SESSION:        return "57P05"; /* idle_session_timeout */
+    case STATUS_TIMED_OUT:           return "57014"; /* query_canceled */
     case STATUS_TOO_MANY_CONNECTIONS: return "53300"; /* too_many_connections */
     case STATUS_OVER_RATE:           return "53000"; /* insufficient_resources */
     case STATUS_INTERNAL:            break;

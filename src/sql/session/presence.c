@@ -17,6 +17,8 @@ METRIC(over_time, METRIC_COUNTER, "weir_share_queries_timed_out_total",
 
 static const char REVOKED[] =
     "canceling statement because access to a database that it reads has been revoked";
+static const char STATEMENT_TIMEOUT[] = "canceling statement due to statement timeout";
+static const char TENANTS_TIMEOUT[] = "canceling statement due to the tenant's max_query_time";
 static const char LOCK_TIMEOUT[] = "canceling statement due to lock timeout";
 
 const char *session_ending_message(enum session_ending why) {
@@ -149,6 +151,11 @@ enum status session_check_cancel(struct session *session, struct error *err) {
     return session_explain(session, STATUS_CANCELLED, err);
 }
 
+bool session_has_timed_out(const struct session *session) {
+    const char *reason = session->presence.cancel_reason;
+    return reason == STATEMENT_TIMEOUT || reason == TENANTS_TIMEOUT;
+}
+
 enum status session_explain(struct session *session, enum status status, struct error *err) {
     trail_refusal(session, NULL, status, err);
     const char *reason = status == STATUS_CANCELLED ? session->presence.cancel_reason : NULL;
@@ -217,9 +224,7 @@ static void enforce(struct session *session, int64_t now, int64_t *next) {
         end(session, SESSION_REVOKED);
     if (has_passed(&p->statement_deadline, now, next)) {
         metric_add(&over_time, p->at_tenants_limit);
-        time_out(session, p->at_tenants_limit
-                              ? "canceling statement due to the tenant's max_query_time"
-                              : "canceling statement due to statement timeout");
+        time_out(session, p->at_tenants_limit ? TENANTS_TIMEOUT : STATEMENT_TIMEOUT);
     }
     if (has_passed(&p->lock_deadline, now, next))
         time_out(session, LOCK_TIMEOUT);

@@ -43,8 +43,8 @@ enum status run_remark(struct call *call, struct error *err) {
 
 /* ---- USE. ---- */
 
-static enum status check_schema(struct session *session, struct lake *lake, const char *name,
-                                struct error *err) {
+enum status session_check_schema(struct session *session, struct lake *lake, const char *name,
+                                 struct error *err) {
     bool found = strcasecmp(name, "public") == 0;
     if (!found && (session_claim_engine(session, err) ||
                    search_path_has_schema(session, lake, name, &found, err)))
@@ -57,7 +57,7 @@ static enum status check_schema(struct session *session, struct lake *lake, cons
 static enum status use(struct session *session, struct lake *lake, const char *schema,
                        struct error *err) {
     struct buffer path = {0};
-    if (schema && check_schema(session, lake, schema, err))
+    if (schema && session_check_schema(session, lake, schema, err))
         return error_status(err);
     if (schema)
         search_path_write_name(&path, schema);

@@ -202,24 +202,39 @@ static enum status check_mode(const struct variables *variables, const char *nam
                      "%s must be set before the transaction's first query", name);
 }
 
+/* assign, given that the same change has made `made` of `model`. */
+static enum status assign_or_share(struct assignments **slot, const struct assignments *model,
+                                   struct assignments *made, const char *name, const char *value,
+                                   struct error *err) {
+    if (*slot != model)
+        return assign(slot, name, value, err);
+    replace(slot, made);
+    return STATUS_OK;
+}
+
 /* All or nothing. Under the mutex. */
 static enum status store(struct variables *variables, const char *name, const char *value,
                          enum variable_scope scope, struct error *err) {
     struct assignments *current = retain(variables->current), *lasting = NULL;
+    struct assignments *start = retain(variables->start), *committed = retain(variables->committed);
     bool same = variables->lasting == current;
     enum status status = assign(&current, name, value, err);
     replace(&lasting, same && scope != SCOPE_LOCAL ? current : variables->lasting);
     if (status == STATUS_OK && scope != SCOPE_LOCAL)
         status = assign(&lasting, name, value, err);
+    if (status == STATUS_OK && scope == SCOPE_START)
+        status = assign_or_share(&start, variables->lasting, lasting, name, value, err);
+    if (status == STATUS_OK && scope == SCOPE_START)
+        status = assign_or_share(&committed, variables->lasting, lasting, name, value, err);
     if (status == STATUS_OK) {
         replace(&variables->current, current);
         replace(&variables->lasting, lasting);
+        replace(&variables->start, start);
+        replace(&variables->committed, committed);
         variables->changed = true;
     }
-    if (status == STATUS_OK && scope == SCOPE_START) {
-        replace(&variables->start, lasting);
-        replace(&variables->committed, lasting);
-    }
+    replace(&start, NULL);
+    replace(&committed, NULL);
     replace(&current, NULL);
     replace(&lasting, NULL);
     return status;
@@ -230,9 +245,9 @@ static enum status set_spelled(struct variables *variables, const struct variabl
                                struct error *err) {
     enum status status = STATUS_OK;
     pthread_mutex_lock(&variables->mutex);
-    if (!value)
+    if (!value && scope != SCOPE_START)
         value = find_value(variables->start, name);
-    if (!value && !variable)
+    if (!value && scope != SCOPE_START && !variable)
         value = ""; /* as in PostgreSQL, a custom name stays known */
     if (variable && variable->role == VARIABLE_TRANSACTION) {
         scope = SCOPE_LOCAL;
@@ -326,4 +341,43 @@ size_t variables_mark_size(const struct variables_mark *mark,
 void variables_mark_free(struct variables_mark *mark) {
     replace(&mark->lasting, NULL);
     replace(&mark->current, NULL);
+}
+
+/* ---- From one session to another. ---- */
+
+bool variables_next(struct variables *variables, const char **name, const char **value) {
+    if (!*name)
+        variables_look(variables);
+    const struct assignments *set = variables->seen;
+    if (!set)
+        return false;
+    *name = *name ? after(after(*name)) : set->text;
+    if (*name == set->text + set->size)
+        return false;
+    *value = after(*name);
+    return true;
+}
+
+struct variables_saved variables_save(struct variables *variables) {
+    pthread_mutex_lock(&variables->mutex);
+    struct variables_saved saved = {retain(variables->start), retain(variables->committed)};
+    pthread_mutex_unlock(&variables->mutex);
+    return saved;
+}
+
+void variables_adopt(struct variables *variables, const struct variables_saved *saved) {
+    pthread_mutex_lock(&variables->mutex);
+    replace(&variables->start, saved->start);
+    replace(&variables->committed, saved->committed);
+    pthread_mutex_unlock(&variables->mutex);
+    variables_rewind(variables, &(struct variables_mark){saved->committed, saved->committed});
+}
+
+size_t variables_saved_size(const struct variables_saved *saved) {
+    return variables_mark_size(&(struct variables_mark){saved->start, saved->committed}, NULL);
+}
+
+void variables_saved_free(struct variables_saved *saved) {
+    replace(&saved->start, NULL);
+    replace(&saved->committed, NULL);
 }

@@ -58,6 +58,11 @@ struct variables_mark {
     struct assignments *lasting, *current;
 };
 
+/* What another session can go on with. */
+struct variables_saved {
+    struct assignments *start, *committed;
+};
+
 /* Borrows the user. */
 void variables_init(struct variables *variables, const struct user *user);
 void variables_free(struct variables *variables);
@@ -90,3 +95,13 @@ void variables_rewind(struct variables *variables, const struct variables_mark *
 /* The bytes that it keeps alive and `earlier` (may be NULL) does not. */
 size_t variables_mark_size(const struct variables_mark *mark, const struct variables_mark *earlier);
 void variables_mark_free(struct variables_mark *mark);
+
+/* Steps through what has been set. Start with *name NULL; false after the last. */
+bool variables_next(struct variables *variables, const char **name, const char **value);
+
+struct variables_saved variables_save(struct variables *variables);
+/* Outside a transaction. */
+void variables_adopt(struct variables *variables, const struct variables_saved *saved);
+/* Any thread. */
+size_t variables_saved_size(const struct variables_saved *saved);
+void variables_saved_free(struct variables_saved *saved);

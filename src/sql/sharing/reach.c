@@ -118,6 +118,18 @@ enum status footprint_check(struct session *session, const struct footprint *foo
     return lost ? refuse_lost(lost, err) : STATUS_OK;
 }
 
+enum status footprint_check_user(struct sql_service *service, int64_t user,
+                                 const struct footprint *footprint, struct error *err) {
+    const struct outlook *outlook = NULL;
+    if (footprint->count == 0)
+        return STATUS_OK;
+    if (catalogs_outlook(service->catalogs, user, &outlook, err))
+        return error_status(err);
+    const struct sight *lost = find_lost(footprint, outlook);
+    outlook_release(outlook);
+    return lost ? refuse_lost(lost, err) : STATUS_OK;
+}
+
 void reach_cancel_lost(struct sql_service *service, int64_t user) {
     const struct outlook *outlook = NULL;
     struct error err; /* without memory the statements run on, but give no more rows */

@@ -71,5 +71,8 @@ MUST_CHECK enum status reach_note_temporary(struct session *session, const struc
 /* STATUS_FORBIDDEN if the user may no longer read all of it. Does not block. */
 MUST_CHECK enum status footprint_check(struct session *session, const struct footprint *footprint,
                                        struct error *err);
+/* The same without a session. Any thread. */
+MUST_CHECK enum status footprint_check_user(struct sql_service *service, int64_t user,
+                                            const struct footprint *footprint, struct error *err);
 /* Any thread: cancels the user's running statements that read what they no longer may. */
 void reach_cancel_lost(struct sql_service *service, int64_t user);

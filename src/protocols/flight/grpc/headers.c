@@ -19,6 +19,8 @@ METRIC(refusals, METRIC_COUNTER, "weir_flight_calls_total{result=\"refused\"}", 
 METRIC(failures, METRIC_COUNTER, "weir_flight_calls_total{result=\"failed\"}", CALLS_HELP);
 
 enum grpc_code grpc_code_of(enum status status) {
+    if (status == STATUS_TIMED_OUT)
+        return GRPC_DEADLINE_EXCEEDED;
     if (status == STATUS_TOO_MANY_CONNECTIONS || status == STATUS_OVER_RATE)
         return GRPC_RESOURCE_EXHAUSTED;
     if (status == STATUS_READ_ONLY || status == STATUS_IN_TRANSACTION ||
