@@ -3,6 +3,7 @@
 
 #include "protocols/flight/methods.h"
 #include "protocols/flight/request.h"
+#include "protocols/flight/sql/flight_sql.h"
 
 #define FLIGHT(name) "/" FLIGHT_SERVICE_NAME "/" name
 #define HEALTH(name) "/grpc.health.v1.Health/" name
@@ -67,7 +68,8 @@ enum status flight_start(const struct flight_config *config, struct flight **out
         .context = &service->grpc.exchanges,
         .refusal = bytes_of(too_many_connections, sizeof too_many_connections - 1),
         .encryption = {.alpn = "\002h2", .refuse = refuse_plaintext}};
-    if (net_listen(config->net, &listening, &flight->listener, err)) {
+    if (flight_sql_create(&service->config, &service->sql, err) ||
+        net_listen(config->net, &listening, &flight->listener, err)) {
         flight_destroy(flight);
         return error_status(err);
     }
@@ -87,6 +89,7 @@ void flight_destroy(struct flight *flight) {
     if (!flight)
         return;
     net_listener_destroy(flight->listener);
+    flight_sql_destroy(flight->service.sql);
     grpc_service_free(&flight->service.grpc);
     free(flight);
 }

@@ -30,6 +30,7 @@ enum {
 struct flight_service {
     struct flight_config config;
     struct grpc_service grpc;
+    struct flight_sql *sql;
 };
 
 /* It lives as long as its call. */
