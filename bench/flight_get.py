@@ -18,6 +18,8 @@ MEMORY_TARGET = 0.1  # how much higher the peak may be for a result of GROWTH ti
 GROWTH = 10
 DEFAULT_ROWS = 20_000_000
 PEER_BATCH_ROWS = (8192, 32_768, 131_072, 1_000_000)  # the last is DuckDB's default
+# By name, since in stock DuckDB `*` has the columns that Weir hides.
+FROM_TABLE = "SELECT id, ts, user_id, url, amount FROM big"
 
 Get = Callable[[], flight.FlightStreamReader]
 
@@ -81,7 +83,7 @@ def compare(settings: Settings, server: Server, peer: flight_peer.Peer, query: s
 
 def peak_memory(settings: Settings, folder: Path, rows: int) -> int:
     """Of a new server, which has no memory left over from earlier work to reuse."""
-    query = f"SELECT * FROM big WHERE id <= {rows}"
+    query = f"{FROM_TABLE} WHERE id <= {rows}"
     with start(settings, folder) as server, connect(server.flight_port) as client:
         time_get(from_weir(server, client, query), rows)
         return server.peak_memory()
@@ -109,7 +111,7 @@ def run(settings: Settings) -> None:
             results.load("Weir", server.address(), rows)
             with flight_peer.start(server.metadata_path()) as peer:
                 print("From a table that Weir has published, which both read")
-                compare(settings, server, peer, "SELECT * FROM big")
+                compare(settings, server, peer, FROM_TABLE)
                 print("From a generated series")
                 compare(settings, server, peer, results.generate("Weir", 1, rows))
         print("Weir's peak resident memory, over one result from the table")
