@@ -134,6 +134,8 @@ static const struct setting table[] = {
      "Publish a stream once it has this much Parquet to write.", KIB},
     {"publish-interval", SETTING_MICROS, FIELD(lake.publish_interval),
      "Publish a stream once a row has waited this long.", 1000, MAX_MICROS},
+    {"publish-deferral", SETTING_MICROS, FIELD(lake.publish_deferral),
+     "How long publication may leave the log's disk to a burst of writes.", 0, MAX_MICROS},
     {"snapshot-limit", SETTING_COUNT, FIELD(lake.snapshot_limit),
      "Snapshots kept in a streaming catalog; older ones are expired.", 2},
     {"correction-timeout", SETTING_MICROS, FIELD(correction_timeout),

@@ -140,6 +140,12 @@ void data_folder_close(struct data_folder *folder) {
     free(folder);
 }
 
+bool data_folder_shares_disk(const struct data_folder *folder, const char *storage) {
+    struct stat ours, theirs;
+    return stat(folder->catalogs, &ours) == 0 && stat(storage, &theirs) == 0 &&
+           ours.st_dev == theirs.st_dev;
+}
+
 enum status data_folder_check_storage(const struct data_folder *folder, const char *storage,
                                       struct error *err) {
     if (path_contains(storage, folder->root) || path_contains(folder->catalogs, storage) ||

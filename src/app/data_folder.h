@@ -33,6 +33,8 @@ void data_folder_close(struct data_folder *folder);
 /* Whether a server has it. */
 bool data_folder_is_locked(const char *path);
 
+/* Whether that folder is on the logs' device, as far as can be told. */
+bool data_folder_shares_disk(const struct data_folder *folder, const char *storage);
 /* Users' SQL may read the storage folder, so it must not overlap the server's private files.
  * `storage` is canonical. */
 MUST_CHECK enum status data_folder_check_storage(const struct data_folder *folder,

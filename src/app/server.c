@@ -93,6 +93,8 @@ static enum status start_catalogs(struct server *server, struct error *err) {
     lake.store = server->store;
     lake.logs = server->logs;
     lake.engine = engine;
+    if (!data_folder_shares_disk(server->folder, buffer_string(&server->storage_folder)))
+        lake.publish_deferral = 0;
     if (lake_service_create(&lake, &server->lakes, err) != STATUS_OK)
         return error_status(err);
 

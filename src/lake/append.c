@@ -96,6 +96,10 @@ int64_t append_last_sequence(const struct lake *lake, struct producer_scope scop
     return producers_last_sequence(lake_producers(lake), scope, name);
 }
 
+bool append_is_crowded(const struct lake *lake) {
+    return log_is_crowded(lake_log(lake));
+}
+
 bool append_is_repeat(const struct append *append) {
     return append->repeat;
 }

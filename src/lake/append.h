@@ -55,6 +55,8 @@ void append_number(struct append *append, struct log_numbering *numbering, uint6
 /* See producers_last_sequence. */
 int64_t append_last_sequence(const struct lake *lake, struct producer_scope scope,
                              struct bytes name);
+/* See log_is_crowded. */
+bool append_is_crowded(const struct lake *lake);
 /* Whether the key was already committed, so that only the digest matters and no row need be added.
  */
 bool append_is_repeat(const struct append *append);

@@ -20,6 +20,7 @@ struct lake_config {
     struct engine_config engine; /* for the publisher's own instance */
     uint64_t publish_size;       /* of Parquet */
     int64_t publish_interval;    /* microseconds */
+    int64_t publish_deferral;    /* microseconds for which it may leave the log's disk to a burst */
     int64_t idempotency_age;     /* microseconds */
     uint64_t idempotency_budget; /* bytes for each catalog; beyond it the oldest keys go early */
     int64_t producer_age;        /* these two likewise, for idempotent producers */

@@ -208,13 +208,27 @@ void flushes_answer(struct flush *flush) {
     }
 }
 
+/* A burst that has the disk at its limit is acknowledged twice as fast if its Parquet is written
+ * afterwards. One that goes on is no burst, and gets no more time until the stream has caught up.
+ */
+static void choose_way(struct stream *s, struct pass *pass, bool is_backed_up) {
+    if (is_backed_up && !s->gives_way_until)
+        s->gives_way_until = pass->now + s->context->shared->config.publish_deferral;
+    s->gives_way = is_backed_up && !reached(pass, s->gives_way_until);
+}
+
 static void advance_streams(struct publisher *p, struct pass *pass) {
+    bool is_backed_up = p->context.shared->config.publish_deferral > 0 &&
+                        !reached(pass, log_backed_up_until(p->context.log));
     for (size_t i = 0; i < p->stream_count; i++) {
         struct stream *s = p->streams[i];
         struct log_backlog backlog = publisher_backlog(s, pass->end);
         if (s->retry_at && reached(pass, s->retry_at))
             s->retry_at = 0;
+        choose_way(s, pass, is_backed_up);
         stream_advance(s, &backlog, pass->end);
+        if (!is_backed_up && stream_has_caught_up(s))
+            s->gives_way_until = 0;
     }
 }
 

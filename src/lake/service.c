@@ -13,6 +13,7 @@ enum {
 struct lake_config lake_config_defaults(void) {
     return (struct lake_config){.publish_size = 128 * MIB,
                                 .publish_interval = 60 * MICROS_PER_SECOND,
+                                .publish_deferral = 5 * MICROS_PER_SECOND,
                                 .idempotency_age = MICROS_PER_DAY,
                                 .idempotency_budget = 32 * MIB,
                                 .producer_age = MICROS_PER_DAY,

@@ -16,13 +16,14 @@ METRIC(stream_failures, METRIC_COUNTER, "weir_publish_stream_failures_total",
 
 #define RETRY_LEAST (100 * MICROS_PER_MILLI)
 #define RETRY_MOST (30 * MICROS_PER_SECOND)
+#define LEAST_WEIGHED_SIZE MIB
 
 struct group {
     struct encode_job job;
     struct stream *stream;
     struct lake_table *table; /* as it was planned */
     struct group *next;
-    uint64_t from_offset;
+    uint64_t from_offset, logged_size;
     struct log_progress end;
     bool starts_commit, ends_commit, encoded;
     struct parquet_row_group *result; /* NULL if encoding failed */
@@ -227,6 +228,9 @@ static void group_encoded(struct encode_job *job, struct parquet_row_group *resu
     group->result = result;
     if (err)
         fail(s, err);
+    else if (group->logged_size >= LEAST_WEIGHED_SIZE)
+        s->weight = parquet_row_group_size(result) >= group->logged_size / 4 * 3 ? WEIGHT_HEAVY
+                                                                                 : WEIGHT_LIGHT;
     wake_writer(s);
     pthread_mutex_unlock(&s->context->mutex);
 }
@@ -244,6 +248,7 @@ static enum status plan_group(struct stream *s, struct source *source, size_t fi
                             .starts_commit = !s->planned_mid_commit};
     for (size_t i = first; i < first + count; i++) {
         struct log_piece piece = log_scan_piece(source->scan, i);
+        group->logged_size += piece.size;
         s->planned.rows += piece.rows;
         s->planned.next_offset = piece.next_offset;
         s->planned_mid_commit = !piece.ends_commit;
@@ -265,6 +270,8 @@ static struct log_piece get_piece(const void *scan, size_t index) {
 
 /* Enough to keep every encoder busy while one group is written and the next is planned. */
 static bool has_room(const struct stream *s) {
+    if (s->gives_way && s->weight != WEIGHT_LIGHT && s->planned.next_offset >= s->target)
+        return s->weight == WEIGHT_UNKNOWN && s->group_count == 0; /* one, to find out */
     return s->group_count < 2 * encoders_thread_count(s->context->shared->encoders) + 1;
 }
 
@@ -321,6 +328,10 @@ void stream_advance(struct stream *s, const struct log_backlog *backlog, struct 
         may_have_group(s, backlog) && plan_groups(s, end, &err) != STATUS_OK)
         fail(s, &err);
     wake_writer(s);
+}
+
+bool stream_has_caught_up(const struct stream *s) {
+    return !s->gives_way && s->group_count == 0;
 }
 
 /* ---- Offering. ---- */

@@ -41,7 +41,17 @@ struct stream {
     bool suspended;
     bool removed; /* it is suspended for good, and is destroyed once idle */
 
+    /* While the first is set, rows that are not due stay in the log if their Parquet would take the
+     * disk about as much again. The second is when that must end, or 0 once it has caught up. */
+    bool gives_way;
+    int64_t gives_way_until;
+
     /* The rest is private. */
+    enum {
+        WEIGHT_UNKNOWN,
+        WEIGHT_LIGHT,
+        WEIGHT_HEAVY
+    } weight;                         /* of the last large row group, against its rows in the log */
     struct lake_table *offered_table; /* which the offer borrows */
     struct log_progress planned;
     bool planned_mid_commit, wants_commit_end;
@@ -66,6 +76,8 @@ void stream_destroy(struct stream *stream);
 /* Starts whatever work the rows up to `end` allow. `backlog` is as of `end`. */
 void stream_advance(struct stream *stream, const struct log_backlog *backlog,
                     struct log_position end);
+/* Whether it has planned all that it can, and written that. Just after stream_advance. */
+bool stream_has_caught_up(const struct stream *stream);
 /* The offset below which every row is in the lake or in files that can be offered. */
 uint64_t stream_ready_offset(const struct stream *stream);
 

@@ -153,6 +153,10 @@ bool budget_can_stage(const struct budget *budget) {
     return budget->staged <= budget->memory_limit / 2;
 }
 
+bool budget_is_crowded(const struct budget *budget) {
+    return budget->staged > budget->memory_limit / 4;
+}
+
 uint64_t budget_cache_limit(const struct budget *budget) {
     uint64_t taken = budget->staged + budget->used.index;
     return budget->memory_limit - MIN(taken, budget->memory_limit);

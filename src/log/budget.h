@@ -67,6 +67,8 @@ void budget_add_staged(struct budget *budget, int64_t change);
 
 /* Whether writes may keep what they have staged in memory. */
 bool budget_can_stage(const struct budget *budget);
+/* Halfway to where it cannot. */
+bool budget_is_crowded(const struct budget *budget);
 /* What staged writes and the indexes leave for cached rows. */
 uint64_t budget_cache_limit(const struct budget *budget);
 /* Whether publishing this tenant's rows now would spare writers a wait. */

@@ -10,9 +10,17 @@ METRIC(commit_time, METRIC_DURATION, "weir_log_commit_seconds",
 METRIC(refusals, METRIC_COUNTER, "weir_log_refused_commits_total", "Commits that failed.");
 
 #define SMALL_WRITE_SIZE (64 * KIB)
+#define BACKED_UP_LINGER (10 * MICROS_PER_MILLI)
 
 bool log_write_is_small(const struct log_write *write) {
     return !write->side && write->staged + write->gathered <= SMALL_WRITE_SIZE;
+}
+
+int64_t log_backed_up_until(struct log *log) {
+    pthread_mutex_lock(&log->mutex);
+    int64_t last = log->is_backed_up ? clock_steady() : log->cleared_at;
+    pthread_mutex_unlock(&log->mutex);
+    return last ? last + BACKED_UP_LINGER : 0;
 }
 
 static void finish(struct log_write *write, const struct error *err) {
@@ -104,6 +112,9 @@ static void run_writer(struct task *task) {
 
     pthread_mutex_lock(&log->mutex);
     log->writing = log->queue != NULL;
+    if (log->is_backed_up && !log->queue)
+        log->cleared_at = clock_steady();
+    log->is_backed_up = log->queue && (log->is_backed_up || log->queue->extent.large > 0);
     if (log->writing)
         pool_submit_last(log->service->syncs, task);
     else

@@ -148,6 +148,10 @@ bool log_wants_space(struct log *log) {
     return budget_is_short(log->share);
 }
 
+bool log_is_crowded(const struct log *log) {
+    return budget_is_crowded(log->budget);
+}
+
 bool log_table_backlog(struct log *log, uint64_t table, struct log_position end,
                        struct log_backlog *out) {
     pthread_mutex_lock(&log->mutex);

@@ -87,6 +87,12 @@ MUST_CHECK enum status log_health(struct log *log, struct error *err);
 /* Whether commits wait, or soon will, for publication to free disk space or index memory. */
 bool log_wants_space(struct log *log);
 
+/* The steady time until which the disk counts as what large commits wait for: they have been coming
+ * faster than they are written, and the queue has not been empty for more than a moment since. */
+int64_t log_backed_up_until(struct log *log);
+/* Whether staged writes take so much memory that a writer who can wait should stage no more. */
+bool log_is_crowded(const struct log *log);
+
 struct log_backlog {
     struct log_progress durable, published;
     uint64_t size;       /* bytes of the unpublished rows, as stored: perhaps squeezed */

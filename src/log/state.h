@@ -67,6 +67,8 @@ struct log {
     uint64_t generation;      /* from 1; rises with each publication */
     struct log_pin *oldest_pin, *newest_pin;
     struct log_write *queue, **queue_end; /* commits, those being written first */
+    bool is_backed_up;                    /* see log_backed_up_until */
+    int64_t cleared_at;                   /* when it last ceased to be */
     bool writing, sweeping;               /* whether each task below is under way */
     struct task write_task, sweep_task;
     struct parking parking; /* belongs to the write task */

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/fs_ops.h"
 #include "base/random.h"
+#include "base/sync.h"
 #include "support/lake_fixture.h"
 
 #define NUMBERS(count) "SELECT range AS n FROM range(" #count ")"
@@ -365,6 +366,74 @@ static void a_full_log_is_published_to_make_room(void **state) {
     assert_true(lake_fixture_stream(f, "huge").published_rows > 63000);
 }
 
+/* Each commit joins the queue as the one before reports. The last holds up the log's thread, and so
+ * keeps it backed up. */
+struct burst {
+    struct append *appends[3];
+    size_t next;
+    struct latch begun, ended;
+    struct completion has_begun;
+};
+
+static void go_on_bursting(void *context, const struct error *err) {
+    struct burst *burst = context;
+    struct error unwanted;
+    if (!err && burst->next < COUNT_OF(burst->appends)) {
+        append_commit(burst->appends[burst->next++], NULL, NULL,
+                      (struct completion){go_on_bursting, burst});
+        return;
+    }
+    completion_run(burst->has_begun, err);
+    (void)!latch_wait(&burst->ended, &unwanted);
+}
+
+/* Returns what ends it. Each of its writes is enough for a file. */
+static struct completion start_burst(struct burst *burst) {
+    struct batch *rows = lake_fixture_rows(f, NOISE(150000));
+    struct lake_table *table = NULL;
+    *burst = (struct burst){0};
+    assert_succeeds(lake_find_table(f->lake, "main", "burst", &table, &err));
+    for (size_t i = 0; i < COUNT_OF(burst->appends); i++) {
+        assert_succeeds(append_begin(f->lake, NULL, &burst->appends[i], &err));
+        assert_succeeds(append_add(burst->appends[i], table, rows, 0, NULL, &err));
+    }
+    lake_table_release(table);
+    batch_release(rows);
+    struct completion end = latch_start(&burst->ended);
+    burst->has_begun = latch_start(&burst->begun);
+    go_on_bursting(burst, NULL);
+    assert_succeeds(latch_wait(&burst->begun, &err));
+    return end;
+}
+
+static void reopen_with_deferral(int64_t deferral) {
+    lake_fixture_close(f);
+    f->config.publish_size = MIB;
+    f->config.publish_deferral = deferral;
+    f->log_config.disk_budget = GIB;
+    lake_fixture_open(f);
+}
+
+static void a_burst_defers_publication_until_it_ends_or_rows_are_due(void **state) {
+    (void)state;
+    static struct burst bursts[3]; /* which the log's thread may still be leaving */
+    reopen_with_deferral(300 * MICROS_PER_MILLI);
+    lake_fixture_table(f, "burst", NOISE(1));
+    int64_t start = clock_steady();
+    struct completion end = start_burst(&bursts[0]);
+    lake_fixture_await_published(f, "burst", 450000);
+    assert_true(clock_steady() - start >= f->config.publish_deferral);
+    completion_run(end, NULL);
+
+    reopen_with_deferral(MICROS_PER_DAY);
+    end = start_burst(&bursts[1]);
+    flush();
+    assert_int_equal(lake_fixture_stream(f, "burst").published_rows, 900000);
+    completion_run(end, NULL);
+    completion_run(start_burst(&bursts[2]), NULL);
+    lake_fixture_await_published(f, "burst", 1350000);
+}
+
 static void a_catalog_is_erased_whole_and_not_made_by_opening(void **state) {
     (void)state;
     struct error err;
@@ -399,6 +468,7 @@ int main(void) {
         cmocka_unit_test(a_restart_removes_only_our_uncommitted_files),
         cmocka_unit_test(receipts_outlive_restarts_and_the_log),
         cmocka_unit_test(a_full_log_is_published_to_make_room),
+        cmocka_unit_test(a_burst_defers_publication_until_it_ends_or_rows_are_due),
         cmocka_unit_test(a_catalog_is_erased_whole_and_not_made_by_opening),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

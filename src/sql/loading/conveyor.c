@@ -208,7 +208,8 @@ enum conveyor_state conveyor_state(struct conveyor *c, struct error *err) {
         *err = c->failure;
         state = CONVEYOR_FAILED;
     } else if (c->failure.status || c->under_way >= MAX_UNDER_WAY ||
-               (c->under_way > 1 && c->under_way_size >= MAX_UNDER_WAY_SIZE)) {
+               (c->under_way > 1 && c->under_way_size >= MAX_UNDER_WAY_SIZE) ||
+               (c->under_way_size >= WORTHY_LOAD_SIZE && append_is_crowded(c->ingest->lake))) {
         state = CONVEYOR_FULL;
     } else if (!c->sealed && (!c->open || count_batches(c->open) == 0)) {
         state = CONVEYOR_EMPTY;
