@@ -1,5 +1,6 @@
 #include "protocols/flight/path.h"
 
+#include "formats/arrow/ipc.h"
 #include "sql/syntax/parser.h"
 
 static enum status find_topic(const struct request *request, const char *name, enum topic_use use,
@@ -40,4 +41,26 @@ enum status path_read(const struct request *request, enum topic_use use, struct 
                                   .schema = count == 3 ? parts[1] : NULL,
                                   .table = count > 0 ? parts[count - 1] : NULL};
     return STATUS_OK;
+}
+
+enum status path_describe(const struct request *request, const struct ingest_target *name,
+                          const struct schema *columns, struct error *err) {
+    Pb__TableTicket ticket = PB__TABLE_TICKET__INIT;
+    Pb__Descriptor descriptor = PB__DESCRIPTOR__INIT;
+    const char *parts[] = {name->catalog, name->schema, name->table};
+    ProtobufCBinaryData path[COUNT_OF(parts)];
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i])
+            path[ticket.n_path++] = protobuf_field(bytes_of_string(parts[i]));
+    ticket.path = descriptor.path = path;
+    descriptor.n_path = ticket.n_path;
+    PROTOBUF_SET(&descriptor, type, DESCRIPTOR_PATH);
+    struct buffer schema = {0};
+    ipc_write_schema(&schema, columns);
+    enum status status = buffer_check(&schema, err);
+    if (status == STATUS_OK)
+        status = request_describe(request, request->verb == VERB_LIST ? &descriptor : NULL,
+                                  buffer_bytes(&schema), &ticket.base, err);
+    buffer_free(&schema);
+    return status;
 }

@@ -14,3 +14,7 @@
  * long as the call. Any thread; does not block. */
 MUST_CHECK enum status path_read(const struct request *request, enum topic_use use,
                                  struct ingest_target *out, struct error *err);
+/* request_describe, with a ticket for the table's path. */
+MUST_CHECK enum status path_describe(const struct request *request,
+                                     const struct ingest_target *name, const struct schema *columns,
+                                     struct error *err);

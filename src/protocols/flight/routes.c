@@ -1,7 +1,12 @@
 #include "protocols/flight/routes.h"
 
+#include "protocols/flight/bulk_ingest.h"
+#include "protocols/flight/metadata/metadata.h"
 #include "protocols/flight/put.h"
 #include "protocols/flight/sql/flight_sql.h"
+#include "protocols/flight/tables.h"
+
+#define VERB_READ (VERB_DESCRIBE | VERB_GET)
 
 const struct route flight_routes[] = {
     {VERB_PUT | VERB_EXCHANGE, &pb__table_ticket__descriptor, put_begin, true},
@@ -12,6 +17,19 @@ const struct route flight_routes[] = {
     {VERB_DESCRIBE, &pb__command_prepared_statement_query__descriptor, prepared_query_handle},
     {VERB_PUT, &pb__command_prepared_statement_query__descriptor, prepared_bind_handle},
     {VERB_PUT, &pb__command_prepared_statement_update__descriptor, prepared_update_handle},
+    {VERB_PUT, &pb__command_statement_ingest__descriptor, bulk_ingest},
+    {VERB_LIST, &pb__criteria__descriptor, tables_list, true},
+    {VERB_READ, &pb__table_ticket__descriptor, tables_read, true},
+    {VERB_READ, &pb__command_get_catalogs__descriptor, metadata_catalogs},
+    {VERB_READ, &pb__command_get_db_schemas__descriptor, metadata_schemas},
+    {VERB_READ, &pb__command_get_tables__descriptor, metadata_tables},
+    {VERB_READ, &pb__command_get_table_types__descriptor, metadata_table_types},
+    {VERB_READ, &pb__command_get_primary_keys__descriptor, metadata_primary_keys},
+    {VERB_READ, &pb__command_get_imported_keys__descriptor, metadata_imported_keys},
+    {VERB_READ, &pb__command_get_exported_keys__descriptor, metadata_exported_keys},
+    {VERB_READ, &pb__command_get_cross_reference__descriptor, metadata_cross_reference},
+    {VERB_READ, &pb__command_get_xdbc_type_info__descriptor, metadata_type_info},
+    {VERB_READ, &pb__command_get_sql_info__descriptor, metadata_sql_info},
     {0},
 };
 

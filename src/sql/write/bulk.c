@@ -17,12 +17,15 @@
 #include "sql/ddl/ddl_state.h"
 #include "sql/loading/typed_columns.h"
 #include "sql/session/transaction.h"
+#include "sql/survey.h"
 #include "sql/write/correction.h"
 #include "sql/write/held.h"
 
 struct bulk {
     struct session *session;
-    struct lake *lake;  /* NULL for a temporary table */
+    struct lake *lake; /* NULL for a temporary table */
+    const char *database;
+    char *schema;
     struct buffer name; /* in full, as SQL */
     uint64_t rows;
     bool replaces;
@@ -38,16 +41,14 @@ struct bulk {
 
 /* ---- Statements. ---- */
 
-/* Of `before`, the table's name and `after`. */
+/* Of `before`, the table's name and `after`, which it frees. */
 static enum status prepare(struct bulk *bulk, const char *before, struct buffer *after,
                            struct statement **out, struct error *err) {
     struct buffer sql = {0};
     buffer_printf(&sql, "%s %s ", before, buffer_string(&bulk->name));
-    if (after) {
-        buffer_add_bytes(&sql, buffer_bytes(after));
-        sql.failed |= after->failed;
-        buffer_free(after);
-    }
+    buffer_add_bytes(&sql, buffer_bytes(after));
+    sql.failed |= after->failed;
+    buffer_free(after);
     enum status status = sql.failed || bulk->name.failed
                              ? error_no_memory(err)
                              : session_prepare(bulk->session, buffer_bytes(&sql), NULL, out, err);
@@ -95,14 +96,6 @@ static enum status prepare_create(struct bulk *bulk, const char *command,
     return prepare(bulk, command, &definitions, &bulk->create, err);
 }
 
-/* STATUS_NO_TABLE, or another failure, unless the table exists. */
-static enum status probe(struct bulk *bulk, struct error *err) {
-    struct statement *statement = NULL;
-    enum status status = prepare(bulk, "SELECT 1 FROM", NULL, &statement, err);
-    statement_release(statement);
-    return status;
-}
-
 /* ---- Finding the table. ---- */
 
 static bool is_one_of(const char *name, const char *a, const char *b) {
@@ -115,11 +108,12 @@ static enum status locate_temporary(struct bulk *bulk, const struct bulk_target 
         !is_one_of(target->schema, "main", "pg_temp"))
         return error_set(err, STATUS_INVALID,
                          "a temporary table is always in temp.main: name no catalog or schema");
-    facade_write_name(&bulk->name, "temp", "main", target->table);
-    return STATUS_OK;
+    bulk->database = SURVEY_TEMPORARY;
+    bulk->schema = strdup("main");
+    return bulk->schema ? STATUS_OK : error_no_memory(err);
 }
 
-/* The name is written in full, so that no temporary table hides it. */
+/* Its name is always written in full, so that no temporary table hides it. */
 static enum status locate(struct bulk *bulk, const struct bulk_target *target, struct error *err) {
     struct session *session = bulk->session;
     if (target->temporary || (target->database && strcasecmp(target->database, "temp") == 0))
@@ -128,17 +122,45 @@ static enum status locate(struct bulk *bulk, const struct bulk_target *target, s
                                                   target->database, &bulk->lake, err)
                          : session_current_lake(session, &bulk->lake, err))
         return error_status(err);
-    struct route route = {.schema = target->schema ? target->schema : "main"};
-    struct command creation = {COMMAND_CREATE_TABLE,
-                               .target = {.parts = {target->table}, .count = 1},
-                               .object = OBJECT_TABLE, .creates = true};
-    enum status status = STATUS_OK;
+    /* As in SQL, a refusal comes before any look inside, and so tells nothing of what is there. */
+    if (session_require(session, bulk->lake, ACCESS_WRITE, err)) {
+        struct command refused = {.tag = "INGEST", .name = lake_name(bulk->lake)};
+        trail_refusal(session, &refused, err->status, err);
+        return error_status(err);
+    }
+    bulk->database = session_lake_name(session, bulk->lake);
+    struct command creation = {
+        COMMAND_CREATE_TABLE, .object = OBJECT_TABLE, .creates = true,
+        .target = {{bulk->database, target->schema ? target->schema : "main", target->table}, 3}};
     if (!target->schema && strcmp(lake_id(bulk->lake), session->catalog_id) == 0)
-        status = session_route(session, &creation, &route, err);
-    if (status == STATUS_OK)
-        facade_write_name(&bulk->name, session_lake_name(session, bulk->lake), route.schema,
-                          target->table);
+        creation.target = (struct qualified_name){{target->table}, 1};
+    struct route route;
+    enum status status = session_route(session, &creation, &route, err);
+    if (status == STATUS_OK && !(bulk->schema = strdup(route.schema)))
+        status = error_no_memory(err);
     lake_release(route.lake);
+    return status;
+}
+
+/* A query could not tell, since DuckDB takes a missing "t.csv" for a file. */
+static enum status find_table(struct bulk *bulk, const char *name, bool *found, struct error *err) {
+    if (bulk->lake && lake_is_streaming(bulk->lake)) {
+        struct lake_contents *contents = lake_contents(bulk->lake);
+        *found = lake_contents_table(contents, bulk->schema, name) ||
+                 lake_contents_view(contents, bulk->schema, name);
+        lake_contents_release(contents);
+        return STATUS_OK;
+    }
+    struct survey survey = {0};
+    enum status status = bulk->lake || bulk->session->has_temporary
+                             ? survey_open(bulk->session, bulk->database, &survey, err)
+                             : STATUS_OK;
+    for (size_t i = 0; status == STATUS_OK && i < survey.count; i++) {
+        const struct survey_entry *entry = &survey.entries[i];
+        *found |= entry->name && strcasecmp(entry->name, name) == 0 &&
+                  strcasecmp(entry->schema, bulk->schema) == 0;
+    }
+    survey_close(&survey);
     return status;
 }
 
@@ -177,25 +199,13 @@ static enum status start_plain(struct bulk *bulk, const struct schema *input, st
     return execute(bulk->create, err) ? error_status(err) : start_copy(bulk, input, err);
 }
 
-static enum status refuse_existing(const struct bulk_target *target, struct error *err) {
-    return error_set(err, STATUS_TABLE_EXISTS, "table \"%s\" already exists", target->table);
-}
-
-static enum status start_held(struct bulk *bulk, const struct bulk_target *target,
-                              struct schema *columns, struct error *err) {
-    enum status status = bulk->replaces ? STATUS_NO_TABLE : probe(bulk, err);
-    if (status != STATUS_NO_TABLE)
-        return status == STATUS_OK ? refuse_existing(target, err) : status;
-    held_init(&bulk->held, bulk->session, columns);
-    return STATUS_OK;
-}
-
 static enum status start_new(struct bulk *bulk, const struct bulk_target *target,
                              struct schema *columns, struct error *err) {
-    if (!bulk->lake) /* so that the gate sees its names; finish_held runs another */
-        return prepare_create(bulk, "CREATE TEMP TABLE", columns, err)
-                   ? error_status(err)
-                   : start_held(bulk, target, columns, err);
+    if (!bulk->lake) {
+        held_init(&bulk->held, bulk->session, columns);
+        /* Only so that the gate sees its names: finish_held runs another. */
+        return prepare_create(bulk, "CREATE TEMP TABLE", columns, err);
+    }
     /* Producers that start together must all end up appending to one table. */
     if (target->existing == BULK_APPEND)
         return prepare_create(bulk, "CREATE TABLE IF NOT EXISTS", columns, err) ||
@@ -215,18 +225,17 @@ static enum status start(struct bulk *bulk, const struct bulk_target *target,
     for (size_t i = 0; i < input->count; i++)
         if (!*input->fields[i].name)
             return error_set(err, STATUS_INVALID, "column %zu has no name", i + 1);
-    if (locate(bulk, target, err))
+    bool exists = false;
+    if (locate(bulk, target, err) || find_table(bulk, target->table, &exists, err))
         return error_status(err);
-    if (target->existing == BULK_APPEND) {
-        enum status status = start_copy(bulk, input, err);
-        if (status != STATUS_NO_TABLE || !target->creates)
-            return status;
-    } else if (!target->creates) {
-        if (probe(bulk, err))
-            return error_status(err);
-        if (target->existing == BULK_REFUSE)
-            return refuse_existing(target, err);
-    }
+    facade_write_name(&bulk->name, bulk->database, bulk->schema, target->table);
+    if (exists && target->existing == BULK_REFUSE)
+        return error_set(err, STATUS_TABLE_EXISTS, "table \"%s\" already exists", target->table);
+    if (exists && target->existing == BULK_APPEND)
+        return start_copy(bulk, input, err);
+    if (!exists && !target->creates)
+        return error_set(err, STATUS_NO_TABLE, "table \"%s.%s\" does not exist", bulk->schema,
+                         target->table);
     struct schema *columns = NULL;
     enum status status = typed_columns_choose(input, &columns, err);
     if (status == STATUS_OK)
@@ -380,6 +389,7 @@ void bulk_destroy(struct bulk *bulk) {
     lake_table_release(bulk->draft.draft);
     held_free(&bulk->held);
     lake_release(bulk->lake);
+    free(bulk->schema);
     buffer_free(&bulk->name);
     free(bulk);
 }

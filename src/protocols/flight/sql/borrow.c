@@ -67,6 +67,7 @@ enum status borrow_session(const struct request *request, enum borrowing how,
     struct origin origin;
     if (origin_of(request, transaction, &origin, err))
         return error_status(err);
+    origin.joins = how == BORROW_TO_JOIN;
     return borrow_loan(request, loan_kind_of(how), &origin, job, state, work, err);
 }
 

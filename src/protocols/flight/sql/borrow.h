@@ -8,6 +8,8 @@ enum borrowing {
     /* In the transaction that is named. Without one it commits by itself, unless SQL's own BEGIN
      * has run in the session. */
     BORROW_TO_WRITE,
+    /* The same, but where none is named, in any transaction that the session has. */
+    BORROW_TO_JOIN,
     /* For what has no way to name a transaction, and only reads: in any that the session has. */
     BORROW_TO_LOOK,
     /* A new session, which knows only the user and the `database` header. */

@@ -30,7 +30,7 @@ MUST_CHECK enum status canceller_check(struct canceller *canceller, struct error
 /* ---- borrow.c ---- */
 
 static inline enum loan_kind loan_kind_of(enum borrowing how) {
-    return how == BORROW_TO_WRITE ? LOAN_STATEMENT : how == BORROW_TO_LOOK ? LOAN_LOOK : LOAN_APART;
+    return how == BORROW_APART ? LOAN_APART : how == BORROW_TO_LOOK ? LOAN_LOOK : LOAN_STATEMENT;
 }
 
 /* borrow_session, for any kind of loan. */

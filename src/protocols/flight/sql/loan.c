@@ -25,7 +25,7 @@ struct place {
 static enum status find_dialog(struct loan *loan, struct place *out, struct error *err) {
     const struct origin *origin = &loan->origin;
     bool is_named = origin->transaction.serial != 0;
-    out->joins = is_named || loan->kind == LOAN_LOOK || loan->kind == LOAN_OPTIONS;
+    out->joins = is_named || origin->joins || loan->kind == LOAN_LOOK || loan->kind == LOAN_OPTIONS;
     if (is_named)
         out->dialog = dialog_find_transaction(loan->sql, loan->user.id, origin->transaction);
     if (is_named && !out->dialog && !origin->follows)

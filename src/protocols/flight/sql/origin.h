@@ -23,6 +23,7 @@ struct origin {
     bool is_new;                      /* the cookie is being issued by this call */
     char database[CATALOG_NAME_SIZE]; /* the header, or empty */
     struct transaction_id transaction;
+    bool joins;   /* see BORROW_TO_JOIN */
     bool follows; /* once that has ended, its session's next one stands for it */
 };
 
