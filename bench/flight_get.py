@@ -16,8 +16,8 @@ from .server import CATALOG, Server, cpu_seconds, start
 TARGET = 1.0
 MEMORY_TARGET = 0.1  # how much higher the peak may be for a result of GROWTH times the rows
 GROWTH = 10
-DEFAULT_ROWS = 20_000_000
-PEER_BATCH_ROWS = (8192, 32_768, 131_072, 1_000_000)  # the last is DuckDB's default
+DEFAULT_ROWS = 10_000_000
+PEER_BATCH_ROWS = (2048, 8192, 32_768, 131_072, 1_000_000)  # the last is DuckDB's default
 # By name, since in stock DuckDB `*` has the columns that Weir hides.
 FROM_TABLE = "SELECT id, ts, user_id, url, amount FROM big"
 
