@@ -11,11 +11,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pyarrow as pa
+from pyarrow import flight as arrow_flight
 
+import flight
 import raw_kafka
 import raw_postgres as pg
 from harness import ARROW_STREAM, arrow_stream
 from kafka_reading import fetch
+from raw_grpc import field
 
 ALLOWED, FORBIDDEN, HIDDEN, UNKNOWN_USER, IMPOSSIBLE = "YFHUX"
 
@@ -24,6 +27,10 @@ SQLSTATES |= dict.fromkeys(("42P01", "3D000", "3F000", "42704"), HIDDEN)
 STATUSES = {200: ALLOWED, 201: ALLOWED, 400: IMPOSSIBLE}
 STATUSES |= {401: UNKNOWN_USER, 403: FORBIDDEN, 404: HIDDEN}
 KAFKA_CODES = {0: ALLOWED, 3: HIDDEN, 29: FORBIDDEN}
+FLIGHT_ERRORS = {pa.ArrowKeyError: HIDDEN, pa.ArrowInvalid: IMPOSSIBLE}
+FLIGHT_ERRORS[pa.ArrowNotImplementedError] = IMPOSSIBLE
+FLIGHT_ERRORS[arrow_flight.FlightUnauthorizedError] = FORBIDDEN
+FLIGHT_ERRORS[arrow_flight.FlightUnauthenticatedError] = UNKNOWN_USER
 
 
 @dataclass
@@ -43,6 +50,8 @@ class Actor:
         if bearer:
             options["headers"] = {"Authorization": f"Bearer {server.password}"}
         self.http = self.resources.enter_context(server.http(**options))
+        self.flight = self.resources.enter_context(flight.client(server))
+        self.flight_token = server.password if bearer else None
         self._connections = {}
         self._kafka = None
 
@@ -180,6 +189,50 @@ def kafka_call(actor, api, version, fields, *path):
     return _over_kafka(actor, ask)
 
 
+def _over_flight(actor, ask, database=None):
+    try:
+        answer = ask(actor.flight, flight.options(actor.server, database, actor.flight_token))
+    except (pa.ArrowException, arrow_flight.FlightError) as error:
+        throttled = "failed logins" in str(error)
+        verdict = FLIGHT_ERRORS.get(type(error), type(error).__name__)
+        return Answer(UNKNOWN_USER if throttled else verdict, str(error))
+    return Answer(ALLOWED, str(answer))
+
+
+def _get_flight(descriptor, client, options):
+    endpoints = client.get_flight_info(descriptor, options).endpoints
+    return [client.do_get(e.ticket, options).read_all().to_pylist() for e in endpoints]
+
+
+def _put_flight(descriptor, value, client, options):
+    rows = pa.table({"v": [value]})
+    writer, _ = client.do_put(descriptor, rows.schema, options)
+    with writer:
+        writer.write_table(rows)
+
+
+def flight_query(actor, sql, database=None):
+    descriptor = arrow_flight.FlightDescriptor.for_command(sql)
+    return _over_flight(actor, functools.partial(_get_flight, descriptor), database)
+
+
+def flight_get(actor, catalog, table):
+    descriptor = arrow_flight.FlightDescriptor.for_path(catalog, table)
+    return _over_flight(actor, functools.partial(_get_flight, descriptor))
+
+
+def flight_put(actor, catalog, table, value):
+    descriptor = arrow_flight.FlightDescriptor.for_path(catalog, table)
+    return _over_flight(actor, functools.partial(_put_flight, descriptor, value))
+
+
+def flight_ingest(actor, catalog, table, value):
+    append = field(1, field(1, 2) + field(2, 2)) + field(2, table) + field(4, catalog)
+    url = "type.googleapis.com/arrow.flight.protocol.sql.CommandStatementIngest"
+    descriptor = arrow_flight.FlightDescriptor.for_command(field(1, url) + field(2, append))
+    return _over_flight(actor, functools.partial(_put_flight, descriptor, value))
+
+
 @dataclass
 class Interface:
     form: str
@@ -202,4 +255,8 @@ INTERFACES = [
     Interface("produce", kafka_produce),
     Interface("fetch", kafka_fetch),
     Interface("kafka", kafka_call),
+    Interface("sql", flight_query),
+    Interface("export", flight_get),
+    Interface("ingest", flight_put),
+    Interface("load", flight_ingest),
 ]
