@@ -4,6 +4,7 @@
 #include "auth/audit.h"
 #include "protocols/flight/envelope.h"
 #include "protocols/flight/routes.h"
+#include "protocols/flight/sql/flight_sql.h"
 
 static enum status open_request(struct grpc_service *grpc, struct call *call, enum verb verb,
                                 struct request **out, struct error *err) {
@@ -13,6 +14,7 @@ static enum status open_request(struct grpc_service *grpc, struct call *call, en
                              .call = call,
                              .verb = verb,
                              .database = call_header(call, "database")};
+    flight_sql_touch((*out)->service->sql, call);
     return STATUS_OK;
 }
 

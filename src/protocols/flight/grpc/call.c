@@ -32,6 +32,10 @@ uint64_t call_login(const struct call *call) {
     return call->login;
 }
 
+bool call_login_is_inherited(const struct call *call) {
+    return call->login && call->login - call->service->first_login >= call->service->logins;
+}
+
 const char *call_header(const struct call *call, const char *name) {
     return exchange_header(call->exchange, name);
 }

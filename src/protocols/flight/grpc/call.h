@@ -56,6 +56,8 @@ struct completion call_suspend(struct call *call);
 const struct user *call_user(const struct call *call);
 /* Unique to the Handshake whose token the call carries; 0 for other credentials. */
 uint64_t call_login(const struct call *call);
+/* Whether that was before the server last started. */
+bool call_login_is_inherited(const struct call *call);
 /* NULL if it is absent. */
 const char *call_header(const struct call *call, const char *name);
 /* A cookie's value, from any of the cookie headers; empty if there is none. */

@@ -18,8 +18,8 @@ enum status login_give_pass(struct call *call, struct error *err) {
     struct pass pass = {call->user, call->login, clock_now() + config->login_life};
     if (!call->method->gives_pass && pass.expires_at - call->pass_expiry < config->login_life / 2)
         return STATUS_OK;
-    while (pass.login == 0)
-        random_fill(&pass.login, sizeof pass.login);
+    if (pass.login == 0)
+        pass.login = call->service->first_login + call->service->logins++;
     struct buffer value = {0};
     buffer_add_string(&value, "Bearer ");
     enum status status = pass_write(config->control, &pass, &value, err);

@@ -1,5 +1,6 @@
 /* Finds a request's method, or says why it is no call. */
 #include "base/metrics.h"
+#include "base/random.h"
 #include "protocols/flight/grpc/state.h"
 
 METRIC(buffered, METRIC_GAUGE, "weir_flight_buffered_bytes", "Memory held for Flight's requests.");
@@ -61,6 +62,8 @@ void grpc_service_init(struct grpc_service *service, const struct grpc_config *c
                                                    .header_millis = config->header_millis,
                                                    .idle_millis = config->idle_millis,
                                                    .max_backlog = quarter}};
+    random_fill(&service->first_login, sizeof service->first_login);
+    service->first_login = service->first_login / 2 + 1; /* so that none is 0 */
     struct quota_gauges gauges = {&buffered, &waiting};
     quota_init(&service->large_messages, 2 * quarter, gauges);
     quota_init(&service->small_messages, quarter, gauges);

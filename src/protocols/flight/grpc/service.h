@@ -49,6 +49,9 @@ struct grpc_service {
     struct quota large_messages; /* waited for, each message whole, so none is left half read */
     struct quota small_messages; /* and what requests are decoded into */
     atomic_size_t calls, public_calls;
+    /* Logins count up from a random number, which tells those of an earlier run. */
+    uint64_t first_login;
+    _Atomic uint64_t logins;
 };
 
 void grpc_service_init(struct grpc_service *service, const struct grpc_config *config);

@@ -67,6 +67,9 @@ enum status borrow_session(const struct request *request, enum borrowing how,
     struct origin origin;
     if (origin_of(request, transaction, &origin, err))
         return error_status(err);
+    if (loan_kind_of(how) == LOAN_STATEMENT &&
+        dialog_report_restart(request->service->sql, call_user(request->call)->id, &origin, err))
+        return error_status(err);
     origin.joins = how == BORROW_TO_JOIN;
     return borrow_loan(request, loan_kind_of(how), &origin, job, state, work, err);
 }

@@ -30,6 +30,33 @@ struct dialog *dialog_find_transaction(struct flight_sql *sql, int64_t user,
     return NULL;
 }
 
+void flight_sql_touch(struct flight_sql *sql, const struct call *call) {
+    struct origin login = {ORIGIN_LOGIN, call_login(call)};
+    pthread_mutex_lock(&sql->mutex);
+    for (struct dialog *d = *bucket_of(sql, login.key); d; d = d->next)
+        if (belongs_to(d, call_user(call)->id, &login))
+            d->seen_at = clock_steady();
+    pthread_mutex_unlock(&sql->mutex);
+}
+
+enum status dialog_report_restart(struct flight_sql *sql, int64_t user, const struct origin *origin,
+                                  struct error *err) {
+    if (!origin->is_inherited)
+        return STATUS_OK;
+    pthread_mutex_lock(&sql->mutex);
+    struct dialog *dialog = dialog_find(sql, user, origin);
+    enum status status = dialog ? STATUS_OK : dialog_create(sql, user, origin, &dialog, err);
+    if (status == STATUS_OK && !dialog->knows_of_restart) {
+        dialog->knows_of_restart = true;
+        status = error_set(err, STATUS_ABORTED,
+                           "the server has restarted since this client signed in, so its session "
+                           "has lost any transaction, settings and temporary objects; the "
+                           "statement did not run, and the next one will");
+    }
+    pthread_mutex_unlock(&sql->mutex);
+    return status;
+}
+
 /* ---- Room. A user's part is counted only once half of the whole is taken. ---- */
 
 static size_t size_of(const struct dialog *dialog) {
@@ -124,8 +151,8 @@ void dialog_remove(struct flight_sql *sql, struct dialog *dialog) {
 
 void dialog_tidy(struct flight_sql *sql, struct dialog *dialog) {
     /* A cookie that leads nowhere is refused, so its dialog stays even if it is blank. */
-    if (!dialog->desk && !dialog->loss && dialog->kind != ORIGIN_COOKIE &&
-        (dialog->kind == ORIGIN_TRANSACTION || !dialog->settings))
+    if (!dialog->desk && !dialog->loss && !dialog->knows_of_restart &&
+        dialog->kind != ORIGIN_COOKIE && (dialog->kind == ORIGIN_TRANSACTION || !dialog->settings))
         dialog_remove(sql, dialog);
 }
 

@@ -6,6 +6,7 @@
 #include "base/metrics.h"
 #include "base/sync.h"
 #include "columnar/builder.h"
+#include "protocols/flight/sql/charge.h"
 #include "sql/host.h"
 #include "sql/shares/metering.h"
 #include "sql/syntax/token.h"
@@ -47,6 +48,7 @@ struct execution {
     enum execution_kind kind;
     struct task task;
 
+    struct charge charge;
     struct buffer sql;
     struct bytes next, rest; /* the statement to come, and what follows that */
     bool is_script;
@@ -73,13 +75,12 @@ struct execution {
 
     /* The asking call's; and then fixed. */
     bool streams, starves;
-    bool has_turn; /* of one that streams, which has yet to be given up for the first time */
-    size_t bound_size;
+    bool has_turn;    /* of one that streams, which has yet to be given up for the first time */
+    size_t open_size; /* what it costs while it runs, but for its rows */
     struct schema *described;
 
-    bool sent_schema; /* the reader's */
-    atomic_bool has_reader, neglected;
-    atomic_bool halted; /* `error` is final, and comes instead of the rows */
+    bool has_reader, sent_schema; /* the reader's */
+    atomic_bool halted;           /* `error` is final, and comes instead of the rows */
 };
 
 static enum loan_verdict verdict_of(struct bytes statement) {
@@ -101,6 +102,7 @@ static void look_ahead(struct execution *e) {
 static void release(struct execution *e) {
     if (atomic_fetch_sub(&e->references, 1) > 1)
         return;
+    charge_free(&e->charge);
     buffer_free(&e->sql);
     schema_release(e->types);
     schema_release(e->columns);
@@ -171,6 +173,9 @@ static enum progress begin_statement(struct execution *e) {
     e->stage = AT_PARAMETERS;
     if (check_verdict(e, sql, &is_futile) ||
         session_prepare(e->loan.session, sql, e->types, &e->statement, &e->error))
+        return FAILED;
+    if (!statement_only_reads(e->statement) && verdict_of(sql) != VERDICT_ROLLBACK &&
+        dialog_report_restart(e->loan.sql, e->loan.user.id, &e->loan.origin, &e->error))
         return FAILED;
     if (is_futile) {
         if (session_execute(e->loan.session, e->statement, NULL, &e->result, &e->error))
@@ -269,6 +274,8 @@ static enum progress read_rows(struct execution *e) {
         enum status status =
             e->columns ? backlog_add(&e->rows, batch, e->loan.session, &e->error) : STATUS_OK;
         batch_release(batch);
+        /* For want of room, which must not fail the COMMIT that the rows are making way for. */
+        e->spares_transaction = status != STATUS_OK && e->streams;
         return unless_failed(status);
     }
     e->count += result_rows(e->result);
@@ -324,6 +331,11 @@ static void conclude(struct execution *e) {
     statement_release(e->statement);
     e->result = NULL;
     e->statement = NULL;
+    buffer_free(&e->sql);
+    backlog_free(&e->parameters);
+    batch_release(e->bound);
+    e->bound = NULL;
+    charge_free(&e->charge);
     if (e->error.status != STATUS_OK &&
         !(e->spares_transaction && session_transaction(session) != TRANSACTION_NONE))
         session_fail(session);
@@ -370,8 +382,8 @@ static bool pump(struct execution *e, size_t enough, int64_t deadline) {
     if (progress == GOES_ON && !e->loan.cancelled)
         return true;
     if (progress == FAILED)
-        e->spares_transaction = e->loan.cancelled && e->error.status == STATUS_CANCELLED &&
-                                !session_is_fragile(e->loan.session);
+        e->spares_transaction |= e->loan.cancelled && e->error.status == STATUS_CANCELLED &&
+                                 !session_is_fragile(e->loan.session);
     if (progress == GOES_ON)
         discard(e);
     else
@@ -386,7 +398,7 @@ static struct execution *retain(struct execution *e) {
 
 static void vacate(struct loan *loan, bool keeps) {
     struct execution *e = retain(CONTAINER_OF(loan, struct execution, loan));
-    if (!keeps || (e->neglected && !e->has_reader)) {
+    if (!keeps) {
         discard(e);
     } else {
         metric_add(&set_aside, !e->is_set_aside);
@@ -420,10 +432,15 @@ enum status execution_create(const struct request *request, enum execution_kind 
         return error_no_memory(err);
     e->references = 1;
     e->kind = kind;
-    buffer_add_bytes(&e->sql, sql);
-    if (buffer_check(&e->sql, err)) {
+    e->charge = charge_of(request);
+    enum status status = charge_add(&e->charge, sql.size, err);
+    if (status == STATUS_OK) {
+        buffer_add_bytes(&e->sql, sql);
+        status = buffer_check(&e->sql, err);
+    }
+    if (status != STATUS_OK) {
         release(e);
-        return error_status(err);
+        return status;
     }
     loan_init(&e->loan, request, loan, origin, execution_work(kind));
     e->loan.vacate = vacate;
@@ -476,7 +493,7 @@ void execution_forget(struct execution *e, const struct call *call) {
 }
 
 void execution_neglect(struct execution *e) {
-    e->neglected = true;
+    loan_neglect(&e->loan);
 }
 
 /* ---- The call that asks. ---- */
@@ -484,6 +501,14 @@ void execution_neglect(struct execution *e) {
 struct backlog *execution_expect_parameters(struct execution *e, struct schema *types) {
     e->types = schema_retain(types);
     return &e->parameters;
+}
+
+enum status execution_bind(struct execution *e, struct schema *types, const struct backlog *rows,
+                           struct error *err) {
+    e->parameters_ended = true;
+    if (charge_add(&e->charge, rows->memory, err))
+        return error_status(err);
+    return backlog_copy(execution_expect_parameters(e, types), rows, err);
 }
 
 void execution_end_parameters(struct execution *e) {
@@ -548,28 +573,27 @@ enum call_next execution_run(struct execution *e, struct call *call, struct erro
 
 enum call_next execution_forecast(struct execution *e, struct call *call, bool hurries,
                                   struct forecast *out, struct error *err) {
-    size_t size = sizeof *e + e->sql.capacity + OPEN_COST;
     if (e->has_turn) {
         /* On a task of its own, so that the call can answer while the query runs. */
         e->has_turn = false;
-        e->bound_size = e->parameters.memory;
+        e->open_size = e->charge.size + OPEN_COST;
         e->task.run = read_ahead;
         seat_run(session_seat(e->loan.session), WORK_QUERY, &e->task);
         call_set_work(call, WORK_INGEST);
     }
-    size += e->bound_size;
     enum loan_turn turn = e->streams ? loan_resume(&e->loan, call) : TURN_OVER;
     if (turn == TURN_BUSY) {
-        *out = (struct forecast){e->described, true, -1, size + BACKLOG_MEMORY};
+        *out = (struct forecast){e->described, true, -1, sizeof *e + e->open_size + BACKLOG_MEMORY};
         return hurries ? CALL_DONE : CALL_WAIT;
     }
-    *out = (struct forecast){e->columns, e->columns != NULL, -1, size + e->rows.memory};
+    *out = (struct forecast){e->columns, e->columns != NULL, -1, sizeof *e + e->rows.memory};
     if (turn == TURN_TAKEN) {
+        out->size += e->open_size;
         rest(e);
         return CALL_DONE;
     }
     out->count = (int64_t)e->count;
-    out->size -= e->rows.spool ? 0 : OPEN_COST;
+    out->size += e->rows.spool ? OPEN_COST : 0;
     return report(e, err);
 }
 
@@ -601,6 +625,8 @@ static enum status send_rows(struct execution *e, struct outflow *outflow, bool 
 }
 
 enum call_next execution_send(struct execution *e, struct outflow *outflow, struct error *err) {
+    if (!e->has_reader)
+        loan_note_reader(&e->loan);
     e->has_reader = true;
     if ((e->halted || e->loan.cancelled) && execution_check(e, err))
         return CALL_FAILED;

@@ -42,6 +42,9 @@ void execution_destroy(struct execution *execution);
  * this returns, whose columns are `types`, until execution_end_parameters. */
 struct backlog *execution_expect_parameters(struct execution *execution, struct schema *types);
 void execution_end_parameters(struct execution *execution);
+/* Those two, where all the rows are at hand. */
+MUST_CHECK enum status execution_bind(struct execution *execution, struct schema *types,
+                                      const struct backlog *rows, struct error *err);
 /* Whether it gave CALL_WAIT for lack of them. */
 bool execution_wants_parameters(const struct execution *execution);
 

@@ -18,6 +18,9 @@ METRIC(kept_statements, METRIC_GAUGE, "weir_flight_sql_prepared_statements",
 METRIC(kept_results, METRIC_GAUGE, "weir_flight_sql_results",
        "Flight SQL results that wait for their DoGet, or are being read.");
 
+METRIC(request_bytes, METRIC_GAUGE, "weir_flight_sql_request_bytes",
+       "SQL text and bound parameters that Flight's statements in progress hold.");
+
 static const char IDLE[] = "it was idle for longer than --flight-idle-timeout";
 
 static int64_t idle_time(const struct flight_config *config) {
@@ -71,7 +74,7 @@ static void sweep_dialogs(struct flight_sql *sql, int64_t now, size_t round) {
     for (size_t i = round % 64; i < DIALOG_BUCKETS; i += 64) {
         for (struct dialog *dialog = sql->dialogs[i], *next; dialog; dialog = next) {
             next = dialog->next;
-            if (!dialog->desk && dialog->used_at <= now - life)
+            if (!dialog->desk && MAX(dialog->used_at, dialog->seen_at) <= now - life)
                 dialog_remove(sql, dialog);
         }
     }
@@ -103,6 +106,7 @@ static void *sweep(void *context) {
 static void free_all(struct flight_sql *sql) {
     locker_destroy(sql->prepared);
     locker_destroy(sql->results);
+    quota_free(&sql->requests);
     pthread_cond_destroy(&sql->news);
     pthread_mutex_destroy(&sql->mutex);
     free(sql);
@@ -116,6 +120,7 @@ enum status flight_sql_create(const struct flight_config *config, struct flight_
     sql->config = config;
     pthread_mutex_init(&sql->mutex, NULL);
     condition_init(&sql->news);
+    quota_init(&sql->requests, REQUESTS_MEMORY, (struct quota_gauges){&request_bytes});
     sql->prepared = locker_create(PREPARED_MEMORY, config->login_life);
     sql->results = locker_create(RESULTS_MEMORY, MIN(idle_time(config), TICKET_LIFE));
     enum status status = sql->prepared && sql->results ? STATUS_OK : error_no_memory(err);

@@ -11,6 +11,10 @@ MUST_CHECK enum status flight_sql_create(const struct flight_config *config,
 /* After every call. Rolls back, and blocks. Accepts NULL. */
 void flight_sql_destroy(struct flight_sql *sql);
 
+/* For every call, since any may renew its login's token, which the session must outlast. Does not
+ * block. */
+void flight_sql_touch(struct flight_sql *sql, const struct call *call);
+
 /* queries.c */
 request_handler statement_query_handle, prepared_query_handle; /* any VERB_DESCRIBE */
 

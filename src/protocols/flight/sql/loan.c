@@ -115,6 +115,19 @@ static void leave_queue(struct loan *loan) {
     desk_announce(desk);
 }
 
+static void interrupt(struct loan *loan) {
+    loan->cancelled = true;
+    if (loan->desk && loan->desk->holder == loan && !loan->is_fragile)
+        session_cancel(loan->desk->session);
+    if (loan->call)
+        call_wake(loan->call);
+}
+
+/* Whether a query's rows are worth waiting for and setting aside, to one that wants its session. */
+static bool is_worth_keeping(const struct loan *reading, const struct loan *newcomer) {
+    return newcomer->verdict != VERDICT_ROLLBACK && (!reading->is_neglected || reading->has_reader);
+}
+
 /* Whether it is the loan's turn, or would be but for an occupant. */
 static bool queue_up(struct loan *loan, struct desk *desk) {
     if (!loan->queue) {
@@ -125,6 +138,8 @@ static bool queue_up(struct loan *loan, struct desk *desk) {
         loan->next = NULL;
         loan->queue = desk;
     }
+    if (desk->holder && desk->holder->is_reading && !is_worth_keeping(desk->holder, loan))
+        interrupt(desk->holder);
     return desk->waiters == loan && !desk->holder;
 }
 
@@ -145,7 +160,7 @@ static enum call_next start(struct loan *loan, struct call *call) {
 /* Does some of the occupant's work for it. The loan stays first in the queue. */
 static enum call_next move_occupant(struct loan *loan, struct desk *desk, struct call *call) {
     struct loan *occupant = desk->occupant;
-    bool keeps = loan->verdict != VERDICT_ROLLBACK;
+    bool keeps = is_worth_keeping(occupant, loan);
     bool needs_worker = keeps && loan->work != WORK_QUERY && !loan->has_borrowed_worker;
     if (!needs_worker)
         desk->holder = occupant;
@@ -327,11 +342,7 @@ void loan_abandon(struct loan *loan) {
 
 void loan_cancel(struct loan *loan) {
     pthread_mutex_lock(&loan->sql->mutex);
-    loan->cancelled = true;
-    if (loan->desk && loan->desk->holder == loan && !loan->is_fragile)
-        session_cancel(loan->desk->session);
-    if (loan->call)
-        call_wake(loan->call);
+    interrupt(loan);
     pthread_mutex_unlock(&loan->sql->mutex);
 }
 
@@ -353,9 +364,30 @@ void loan_explain(const struct session *session, struct error *err) {
 
 /* ---- Pausing. ---- */
 
+/* Under the mutex. One of them may now find that it need not wait for the holder. */
+static void alert_waiters(const struct desk *desk) {
+    for (const struct loan *waiter = desk ? desk->waiters : NULL; waiter; waiter = waiter->next)
+        call_wake(waiter->call);
+}
+
 void loan_begin_reading(struct loan *loan) {
     pthread_mutex_lock(&loan->sql->mutex);
+    loan->is_reading = true;
     loan->is_fragile = session_is_fragile(loan->session);
+    alert_waiters(loan->desk);
+    pthread_mutex_unlock(&loan->sql->mutex);
+}
+
+void loan_neglect(struct loan *loan) {
+    pthread_mutex_lock(&loan->sql->mutex);
+    loan->is_neglected = true;
+    alert_waiters(loan->desk);
+    pthread_mutex_unlock(&loan->sql->mutex);
+}
+
+void loan_note_reader(struct loan *loan) {
+    pthread_mutex_lock(&loan->sql->mutex);
+    loan->has_reader = true;
     pthread_mutex_unlock(&loan->sql->mutex);
 }
 

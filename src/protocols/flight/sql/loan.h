@@ -41,6 +41,8 @@ struct loan {
 
     /* Under the mutex. */
     atomic_bool cancelled;
+    bool is_reading;               /* all that is left of it is a query that will pause */
+    bool is_neglected, has_reader; /* see loan_neglect */
     bool is_fragile; /* an interrupt would spoil a transaction, so it gets a moment to stop */
     unsigned rounds_cancelled;
     struct desk *desk, *queue; /* where it is, and where it waits */
@@ -84,6 +86,9 @@ enum loan_turn {
 
 /* With the turn, before a query that will pause. */
 void loan_begin_reading(struct loan *loan);
+/* Any thread. Unless it has a reader by then, it is dropped as soon as it is in somebody's way. */
+void loan_neglect(struct loan *loan);
+void loan_note_reader(struct loan *loan);
 /* Gives up the turn. False if it has been cancelled, and must end instead. */
 MUST_CHECK bool loan_pause(struct loan *loan);
 /* After TURN_BUSY the call is woken, until loan_forget. Calls that wait for the session go first.

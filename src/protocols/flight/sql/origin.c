@@ -43,6 +43,7 @@ enum status origin_of(const struct request *request, struct bytes transaction, s
         origin = (struct origin){ORIGIN_COOKIE, parse_key(cookie)};
     else if (origin.key)
         origin.kind = ORIGIN_LOGIN;
+    origin.is_inherited = origin.kind == ORIGIN_LOGIN && call_login_is_inherited(request->call);
     if (strlen(database) >= sizeof origin.database)
         return error_set(err, STATUS_NO_CATALOG, "database \"%.64s...\" does not exist", database);
     memcpy(origin.database, database, strlen(database));

@@ -21,6 +21,7 @@ struct origin {
     enum origin_kind kind;
     uint64_t key;
     bool is_new;                      /* the cookie is being issued by this call */
+    bool is_inherited;                /* the login is older than this run of the server */
     char database[CATALOG_NAME_SIZE]; /* the header, or empty */
     struct transaction_id transaction;
     bool joins;   /* see BORROW_TO_JOIN */

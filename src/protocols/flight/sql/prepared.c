@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "protocols/flight/inflow.h"
+#include "protocols/flight/sql/charge.h"
 #include "protocols/flight/sql/handlers.h"
 #include "sql/syntax/command.h"
 
@@ -39,11 +40,9 @@ enum status prepared_supply(struct prepared *prepared, struct execution *executi
         return STATUS_OK;
     pthread_mutex_lock(&prepared->mutex);
     enum status status = prepared->types
-                             ? backlog_copy(execution_expect_parameters(execution, prepared->types),
-                                            &prepared->bound, err)
+                             ? execution_bind(execution, prepared->types, &prepared->bound, err)
                              : binding_refuse_none(&prepared->text, err);
     pthread_mutex_unlock(&prepared->mutex);
-    execution_end_parameters(execution);
     return status;
 }
 
@@ -206,6 +205,7 @@ struct binder {
     struct inflow inflow;
     struct binding binding;
     struct backlog rows;
+    struct charge charge;
 };
 
 static void finish_binding(struct binder *b) {
@@ -241,7 +241,8 @@ static enum status take_event(struct binder *b, enum inflow_event *event, struct
         return error_set(err, STATUS_TOO_LARGE,
                          "a query's parameters take at most %zu MiB; an update's have no limit",
                          MAX_BOUND_SIZE / MIB);
-    return status;
+    return status == STATUS_OK ? charge_add(&b->charge, b->rows.memory - b->charge.size, err)
+                               : status;
 }
 
 static enum call_next bind_rows(struct call *call, void *state, struct error *err) {
@@ -266,6 +267,7 @@ static void end_binding(void *state) {
     inflow_free(&b->inflow);
     binding_free(&b->binding);
     backlog_free(&b->rows);
+    charge_free(&b->charge);
     if (b->prepared)
         locker_release(&b->prepared->item);
 }
@@ -276,6 +278,7 @@ enum status prepared_bind_handle(const struct request *request, struct error *er
     if (!b)
         return error_no_memory(err);
     b->request = request;
+    b->charge = charge_of(request);
     b->inflow = (struct inflow){request->call, request->service->config.max_message_size};
     call_attach(request->call, &job, b, WORK_INGEST);
     return STATUS_OK;

@@ -50,7 +50,7 @@ void results_neglect(struct flight_sql *sql, int64_t user, struct bytes handle) 
 
 static enum status refuse_unknown(struct error *err) {
     return error_set(err, STATUS_NOT_FOUND,
-                     "no such result: its ticket has been used, has expired, or is another user's");
+                     "no such result: its ticket has been used or cancelled, or has expired");
 }
 
 /* ---- DoGet. ---- */
@@ -166,7 +166,7 @@ enum status statement_ticket_handle(const struct request *request, struct error 
 
 /* ---- Cancelling. ---- */
 
-/* Only a statement's rows wait or run between calls. The result stays, to say what became of it. */
+/* Only a statement's rows wait or run between calls. */
 static enum status cancel_ticket(const struct request *request, const Pb__FlightInfo *info,
                                  int32_t *outcome, struct error *err) {
     const ProtobufCMessage *redeem;
@@ -180,12 +180,14 @@ static enum status cancel_ticket(const struct request *request, const Pb__Flight
     if (redeem->descriptor != &pb__ticket_statement_query__descriptor ||
         ticket->statement_handle.len == 0)
         return STATUS_OK;
-    struct locker_item *item =
-        locker_find(request->service->sql->results, call_user(request->call)->id,
-                    protobuf_bytes(ticket->statement_handle));
+    struct locker *results = request->service->sql->results;
+    struct locker_item *item = locker_find(results, call_user(request->call)->id,
+                                           protobuf_bytes(ticket->statement_handle));
     if (!item)
         return refuse_unknown(err);
     execution_stop(execution_of(item));
+    if (locker_claim(results, item))
+        locker_remove(results, item);
     locker_release(item);
     *outcome = CANCEL_CANCELLED;
     return STATUS_OK;

@@ -51,8 +51,10 @@ enum status statement_schema_handle(const struct request *request, struct error 
     if (!p)
         return error_no_memory(err);
     *p = (struct planning){request, protobuf_bytes(command->query)};
-    return borrow_session(request, BORROW_TO_WRITE, protobuf_bytes(command->transaction_id), &JOB,
-                          p, WORK_QUERY, err);
+    struct origin origin;
+    if (origin_of(request, protobuf_bytes(command->transaction_id), &origin, err))
+        return error_status(err);
+    return borrow_loan(request, LOAN_STATEMENT, &origin, &JOB, p, WORK_QUERY, err);
 }
 
 enum status prepared_schema_handle(const struct request *request, struct error *err) {

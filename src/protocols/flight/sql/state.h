@@ -7,7 +7,9 @@
 #include "protocols/flight/sql/locker.h"
 #include "protocols/flight/sql/origin.h"
 #include "sql/roaming.h"
+#include "sql/shares/quota.h"
 
+#define REQUESTS_MEMORY (256 * MIB)
 #define PREPARED_MEMORY (256 * MIB)
 #define RESULTS_MEMORY (256 * MIB)
 #define DIALOGS_MEMORY (64 * MIB)
@@ -22,13 +24,14 @@ struct dialog {
     enum origin_kind kind;
     uint64_t key;
     char database[CATALOG_NAME_SIZE];
-    int64_t used_at;
+    int64_t used_at, seen_at; /* by a loan; by any call of its login */
     struct session_settings *settings;
     struct desk *desk; /* while the settings are not all */
     uint64_t serial;   /* of the transaction that BeginTransaction began, or 0 */
     /* Why the server took the desk away, until the client has been told; static. */
     const char *loss;
     bool lost_transaction;
+    bool knows_of_restart; /* see origin.is_inherited */
     struct dialog *next;
 };
 
@@ -52,6 +55,7 @@ struct desk {
 struct flight_sql {
     const struct flight_config *config;
     struct locker *prepared, *results;
+    struct quota requests; /* see charge.h */
     pthread_t sweeper;
 
     pthread_mutex_t mutex; /* guards the rest, and dialogs, desks and the places of loans */
@@ -86,6 +90,10 @@ void dialog_tidy(struct flight_sql *sql, struct dialog *dialog);
 /* Once it has no desk. */
 void dialog_remove(struct flight_sql *sql, struct dialog *dialog);
 
+/* Takes the mutex. Fails once for a login from before a restart: its client may think that it is
+ * in a transaction, or in another database. */
+MUST_CHECK enum status dialog_report_restart(struct flight_sql *sql, int64_t user,
+                                             const struct origin *origin, struct error *err);
 /* Takes the mutex, and blocks. Ends the origin's dialogs; false if it had none. */
 bool dialog_close(struct flight_sql *sql, int64_t user, const struct origin *origin);
 
