@@ -270,6 +270,21 @@ def test_revoke_ends_a_call_whether_or_not_it_sends(server, path):
     assert stored(server, path) == [0, 1, 2]
 
 
+def test_a_call_pays_its_tenants_rate(server):
+    writer = server.add_user("hasty", tenant="metered_put")
+    writer.sql("CREATE TABLE t (id BIGINT)")
+    path = ["hasty__stream", "t"]
+    server.sql("ALTER TENANT metered_put SET (max_ingest_rate = '1KiB')")
+    with Put(writer, path) as call:
+        assert call.ask(ids(0, 100_000)) == {"rows": 100_000}  # on credit
+        call.send(ids(100_000))
+        with refused("max_ingest_rate"):
+            put(writer, path, [ids(0)])
+        assert writer.sql("SELECT count(*) FROM t") == [(100_000,)]
+        server.sql("ALTER TENANT metered_put RESET (max_ingest_rate)")
+        assert call.finish() == [{"rows": 100_001}]
+
+
 # Failures
 
 
@@ -433,6 +448,16 @@ def test_a_refused_batch_keeps_its_sequence_which_an_empty_one_can_take(server, 
         put(server, path, [(ids(2), stamp(2))])
     put(server, path, [(ids(0, 0), stamp(1)), (ids(2), stamp(2))])
     assert stored(server, path) == [0, 2]
+
+
+def test_a_resend_makes_no_second_dead_letter(server, catalog):
+    server.sql("CREATE TABLE t (id TINYINT); ALTER TABLE t SET (on_error = 'dead_letter')", catalog)
+    messages = [(ids(127, 3), stamp(0)), (ids(200), stamp(1))]
+    last = {"rows": 1, "dead_letters": 3, "sequence": 1}
+    assert put(server, [catalog, "t"], messages)[-1] == last
+    last |= {"rows": 4, "dead_letters": 0, "duplicate": True}
+    assert put(server, [catalog, "t"], messages)[-1] == last
+    assert server.sql("SELECT (FROM t), count(*) FROM weir_dead_letters", catalog) == [(127, 3)]
 
 
 def test_one_call_may_carry_many_producers_and_ask_about_them(server, path):

@@ -82,6 +82,10 @@ enum status inflow_next(struct inflow *inflow, enum inflow_event *event, struct 
     }
     if (status || *event != INFLOW_WAIT)
         return status;
+    /* A header or metadata may be large, and is not counted once its message has gone. */
+    inflow->metadata = (struct bytes){0};
+    arena_free(&inflow->arena);
+    buffer_free(&inflow->head);
     *event = call_input_ended(inflow->call) ? INFLOW_END : INFLOW_WAIT;
     return call_check_input(inflow->call, err);
 }

@@ -22,7 +22,7 @@ struct inflow {
     struct call *call;
     size_t max_message_size;
 
-    /* Borrowed. The app_metadata of the event's message lasts until the next message is read. */
+    /* Borrowed. The app_metadata of the event's message lasts until the next message or wait. */
     struct schema *schema;
     struct bytes metadata;
     bool is_sliced; /* the record batch comes in more than one slice */
