@@ -69,10 +69,10 @@ class _Cookies(ClientMiddleware):
 class Client:
     """It signs in by a Handshake, unless `handshake` is false, and keeps cookies."""
 
-    def __init__(self, server, database=None, handshake=True):
+    def __init__(self, server, database=None, handshake=True, **options):
         self.server, self.database, self.jar = server, database, _Jar()
         self.token = flight.handshake(server) if handshake else None
-        self.flight = flight.client(server, middleware=[self.jar])
+        self.flight = flight.client(server, middleware=[self.jar], **options)
 
     def __enter__(self):
         return self

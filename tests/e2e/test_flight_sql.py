@@ -174,6 +174,28 @@ def test_preparing_describes_parameters_and_columns(client):
             client.prepare(sql)
 
 
+def test_java_is_asked_for_milliseconds_and_told_a_decimals_width(server, catalog):
+    server.sql("CREATE TABLE m (a TIMESTAMP, b TIMESTAMPTZ, c TIME[], d DECIMAL(9, 2))", catalog)
+    agent = [("grpc.primary_user_agent", "grpc-java-netty/1.71.0")]
+    with Client(server, catalog, generic_options=agent) as java:
+        insert = java.prepare("INSERT INTO m VALUES (?, ?, ?, ?)")
+        assert insert.parameters.types == [
+            pa.timestamp("ms"),
+            pa.timestamp("ms", "UTC"),
+            pa.list_(pa.time32("ms")),
+            pa.decimal128(9, 2),
+        ]
+        insert.update(pa.table([[1500], [2500], [[3500]], [1]], schema=insert.parameters))
+        assert java.query("SELECT epoch_ms(a), epoch_ms(b), c[1]::TEXT FROM m") == [
+            (1500, 2500, "00:00:03.5")
+        ]
+        for schema in (java.prepare("FROM m").columns, java.info("FROM m").schema):
+            assert schema.field("d").metadata == {
+                b"ARROW:FLIGHT:SQL:PRECISION": b"9",
+                b"ARROW:FLIGHT:SQL:SCALE": b"2",
+            }
+
+
 def test_a_query_runs_for_each_row_that_is_bound(client):
     prepared = client.prepare("SELECT ? AS tag, i FROM range(?) r(i)")
     with pytest.raises(pa.ArrowInvalid, match="2 parameters, but 0 were bound"):

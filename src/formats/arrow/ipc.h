@@ -70,7 +70,9 @@ void ipc_write_end(struct buffer *out);
 struct ipc_column {
     const struct ipc_pair { const char *key, *value; } * pairs; /* its metadata */
     size_t pair_count;
-    bool is_union; /* a STRUCT is declared as a dense union of its members */
+    bool is_union;    /* a STRUCT is declared as a dense union of its members */
+    bool is_nullable; /* at any depth, whatever its fields say */
+    bool in_millis;   /* times and timestamps are declared so, at any depth */
 };
 
 /* Unlike ipc_write_schema, it declares what is `not_null` so. Each field has one of `columns`. */

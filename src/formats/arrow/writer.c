@@ -106,11 +106,16 @@ enum role {
 static void write_field(struct flat_writer *w, size_t link, const char *name,
                         const struct field *field, enum role role,
                         const struct ipc_column *column) {
-    static const struct ipc_column nested = {0};
+    const struct ipc_column nested = {.is_nullable = !column || column->is_nullable,
+                                      .in_millis = column && column->in_millis};
     const struct type *type = &field->type;
     struct arrow_form form = forms[type->id];
     if (column && column->is_union)
         form = (struct arrow_form){ARROW_UNION, 2, {ARROW_DENSE, FLAT_LINK}};
+    if (nested.in_millis && form.tag == ARROW_TIME)
+        form = (struct arrow_form){ARROW_TIME, 2, {ARROW_MILLISECOND, 32}};
+    if (nested.in_millis && form.tag == ARROW_TIMESTAMP)
+        form.parameters[0] = ARROW_MILLISECOND;
     bool has_metadata = form.extension || (column && column->pair_count > 0);
     if (type->is_instant) {
         form.parameter_count = 2;
@@ -122,7 +127,7 @@ static void write_field(struct flat_writer *w, size_t link, const char *name,
     }
     const int64_t slots[] = {
         [FIELD_NAME] = FLAT_LINK,
-        [FIELD_NULLABLE] = role == ROLE_ANY && !(column && field->not_null),
+        [FIELD_NULLABLE] = role == ROLE_ANY && (nested.is_nullable || !field->not_null),
         [FIELD_TYPE_TAG] = form.tag,
         [FIELD_TYPE] = FLAT_LINK,
         [FIELD_DICTIONARY] = FLAT_ABSENT,
@@ -140,7 +145,7 @@ static void write_field(struct flat_writer *w, size_t link, const char *name,
     if (has_metadata)
         write_metadata(w, flat_slot(table, FIELD_METADATA), type, form.extension, column);
     size_t links = flat_write_links(w, flat_slot(table, FIELD_CHILDREN), type->child_count);
-    column = column ? &nested : NULL;
+    column = &nested;
     for (size_t i = 0; i < type->child_count; i++, links += FLAT_OFFSET_SIZE) {
         const struct field *child = &type->children[i];
         if (type->id == TYPE_STRUCT)

@@ -1,5 +1,7 @@
 #include "protocols/flight/sql/handlers.h"
 
+#include <stdio.h>
+
 #include "formats/arrow/ipc.h"
 
 struct deferred {
@@ -35,9 +37,40 @@ enum status acknowledge_with(const struct request *request, const ProtobufCMessa
     return status;
 }
 
+static bool note_decimal(struct ipc_column *column, uint8_t precision, uint8_t scale,
+                         struct arena *arena) {
+    struct {
+        struct ipc_pair pairs[2];
+        char precision[4], scale[4];
+    } *notes = arena_alloc(arena, 1, sizeof *notes);
+    if (!notes)
+        return false;
+    (void)snprintf(notes->precision, sizeof notes->precision, "%u", precision);
+    (void)snprintf(notes->scale, sizeof notes->scale, "%u", scale);
+    notes->pairs[0] = (struct ipc_pair){"ARROW:FLIGHT:SQL:PRECISION", notes->precision};
+    notes->pairs[1] = (struct ipc_pair){"ARROW:FLIGHT:SQL:SCALE", notes->scale};
+    *column = (struct ipc_column){notes->pairs, COUNT_OF(notes->pairs)};
+    return true;
+}
+
+/* The JDBC driver looks for a decimal's width only in its metadata. */
 void describe_columns(struct buffer *out, const struct schema *columns) {
-    static const struct schema nothing;
-    ipc_write_schema(out, columns ? columns : &nothing);
+    size_t count = columns ? columns->count : 0;
+    struct arena arena = {0};
+    struct ipc_column *notes = arena_alloc(&arena, count + 1, sizeof *notes);
+    bool whole = notes;
+    for (size_t i = 0; whole && i < count; i++) {
+        const struct type *type = &columns->fields[i].type;
+        if (type->id == TYPE_DECIMAL)
+            whole = note_decimal(&notes[i], type->precision, type->scale, &arena);
+        else if (type->id == TYPE_INT128)
+            whole = note_decimal(&notes[i], DECIMAL_MAX_PRECISION, 0, &arena);
+        notes[i].is_nullable = true; /* as in the stream, which drivers compare */
+    }
+    if (whole)
+        ipc_write_exact_schema(out, columns ? columns->fields : NULL, notes, count);
+    out->failed |= !whole;
+    arena_free(&arena);
 }
 
 void canceller_aim(struct canceller *canceller, struct execution *execution) {

@@ -11,7 +11,7 @@ MUST_CHECK enum status handle_on_worker(const struct request *request, request_h
 /* A PutResult with this as its app_metadata. */
 MUST_CHECK enum status acknowledge_with(const struct request *request,
                                         const ProtobufCMessage *message, struct error *err);
-/* As ipc_write_schema does; NULL has no columns. */
+/* As ipc_write_schema does, with Flight SQL's metadata. NULL has no columns. */
 void describe_columns(struct buffer *out, const struct schema *columns);
 
 /* Passes a job's `cancel` and `check`, which run on the loop, to an execution that its steps make,

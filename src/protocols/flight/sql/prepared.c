@@ -76,13 +76,23 @@ static bool may_need_types(enum status status) {
            status_family(status) == STATUS_BAD_TYPE || status_family(status) == STATUS_BAD_VALUE;
 }
 
+/* The JDBC driver writes milliseconds into a time or timestamp of any unit, and names itself only
+ * in later versions. */
+static bool binds_millis(const struct call *call) {
+    const char *agent = call_header(call, "user-agent");
+    return agent && strstr(agent, "grpc-java");
+}
+
 /* Clients bind by this schema, and cannot bind to the null type. */
-static enum status describe_parameters(struct buffer *out, const struct placeholders *text,
+static enum status describe_parameters(struct buffer *out, const struct call *call,
+                                       const struct placeholders *text,
                                        const struct schema *inferred, struct error *err) {
     struct arena arena = {0};
     struct field *fields = arena_alloc(&arena, text->count + 1, sizeof *fields);
     struct reader names = reader_of(buffer_bytes(&text->names));
-    bool allocated = fields != NULL;
+    struct ipc_column *forms = arena_alloc(&arena, text->count + 1, sizeof *forms);
+    struct ipc_column form = {.is_nullable = true, .in_millis = binds_millis(call)};
+    bool allocated = fields && forms;
     for (size_t i = 0; allocated && i < text->count; i++) {
         char number[24];
         (void)snprintf(number, sizeof number, "$%zu", i + 1);
@@ -90,10 +100,11 @@ static enum status describe_parameters(struct buffer *out, const struct placehol
         fields[i].type = known ? inferred->fields[i].type : (struct type){.id = TYPE_VARCHAR};
         fields[i].name =
             names.left > 0 ? read_string(&names) : arena_string(&arena, bytes_of_string(number));
+        forms[i] = form;
         allocated = fields[i].name != NULL;
     }
     if (allocated)
-        ipc_write_schema(out, &(struct schema){.count = text->count, .fields = fields});
+        ipc_write_exact_schema(out, fields, forms, text->count);
     arena_free(&arena);
     return allocated ? buffer_check(out, err) : error_no_memory(err);
 }
@@ -139,7 +150,8 @@ static enum status announce(struct preparing *p, const struct description *descr
     describe_columns(&columns, description->columns);
     enum status status = buffer_check(&columns, err);
     if (status == STATUS_OK)
-        status = describe_parameters(&parameters, &prepared->text, description->parameters, err);
+        status = describe_parameters(&parameters, p->request->call, &prepared->text,
+                                     description->parameters, err);
     if (status == STATUS_OK)
         status = locker_add(p->request->service->sql->prepared, &prepared->item,
                             size_of_text(prepared), err);
