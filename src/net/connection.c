@@ -268,6 +268,18 @@ void net_write(struct net_connection *c, struct buffer *data) {
     }
 }
 
+void net_write_with(struct net_connection *c, struct buffer *data, struct bytes more) {
+    if (c->phase == PHASE_OPEN && !c->tls && !c->first && !data->failed) {
+        struct iovec parts[] = {{data->data, data->size}, {(void *)more.data, more.size}};
+        ssize_t outcome = transmit(c, parts, COUNT_OF(parts));
+        size_t sent = outcome > 0 ? (size_t)outcome : 0, beyond = sent - MIN(sent, data->size);
+        buffer_consume(data, sent - beyond);
+        more = bytes_of(more.data + beyond, more.size - beyond);
+    }
+    buffer_add_bytes(data, more);
+    net_write(c, data);
+}
+
 size_t net_queued(const struct net_connection *c) {
     return c->queued;
 }

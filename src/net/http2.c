@@ -15,6 +15,8 @@
 #define CONNECTION_WINDOW (1 * GIB)
 #define MAX_FRAME_SIZE (1 * MIB)
 #define WRITE_SIZE (256 * KIB)
+/* A shorter frame is cheaper to copy than to write by itself. */
+#define SMALLEST_DIRECT_WRITE (64 * KIB)
 /* After a DATA frame this long, another is likely, and its header is worth reading alone. */
 #define LONG_FRAME_SIZE (128 * KIB)
 enum {
@@ -35,6 +37,8 @@ struct http2 {
     size_t data_left;
     bool data_is_long;
     uint8_t frame_header[FRAME_HEADER_SIZE];
+    struct buffer out; /* frames that gather during a flush */
+    bool gave_body;
 };
 
 static nghttp2_session *session_of(const struct exchange *exchange) {
@@ -152,15 +156,19 @@ static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t co
 /* Writes the frames that are ready, until the socket is full. */
 static void flush(struct http2 *h) {
     struct net_connection *connection = h->channel->connection;
-    ssize_t size = 1;
-    while (size > 0 && net_queued(connection) == 0) {
-        struct buffer out = {0};
+    while (net_queued(connection) == 0 && net_is_open(connection)) {
         const uint8_t *frame;
-        while (out.size < WRITE_SIZE && (size = nghttp2_session_mem_send(h->session, &frame)) > 0)
-            buffer_add(&out, frame, (size_t)size);
-        out.failed |= size < 0;
-        net_write(connection, &out);
+        h->gave_body = false;
+        ssize_t size = nghttp2_session_mem_send(h->session, &frame);
+        h->out.failed |= size < 0;
+        if (size > 0)
+            buffer_add(&h->out, frame, (size_t)size);
+        else if (!h->gave_body)
+            break;
+        if (h->out.size >= WRITE_SIZE)
+            net_write(connection, &h->out);
     }
+    net_write(connection, &h->out);
 }
 
 static void say_goodbye(struct http2 *h, uint32_t code) {
@@ -241,9 +249,19 @@ static int submit_trailers(struct exchange *exchange) {
     return nghttp2_submit_trailer(session_of(exchange), exchange->stream.id, fields, count);
 }
 
-static ssize_t supply_body(nghttp2_session *session, int32_t stream, uint8_t *out, size_t room,
-                           uint32_t *flags, nghttp2_data_source *source, void *context) {
-    (void)source, (void)context;
+static ssize_t choose_frame_size(nghttp2_session *session, uint8_t type, int32_t stream,
+                                 int32_t connection_window, int32_t stream_window,
+                                 uint32_t max_frame_size, void *context) {
+    (void)type, (void)connection_window, (void)stream_window, (void)max_frame_size, (void)context;
+    /* nghttp2 keeps to those, and reserves this much for good. */
+    const struct exchange *exchange = find(session, stream);
+    return (ssize_t)MIN(MAX(exchange ? http2_queued(exchange) : 0, (size_t)1), WRITE_SIZE);
+}
+
+/* Says what the next DATA frame holds; give_body follows at once. */
+static ssize_t plan_body(nghttp2_session *session, int32_t stream, uint8_t *out, size_t room,
+                         uint32_t *flags, nghttp2_data_source *source, void *context) {
+    (void)out, (void)source, (void)context;
     struct exchange *exchange = find(session, stream);
     if (!exchange || exchange->stream.output.failed || exchange->stream.trailers.failed)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE; /* which resets the stream */
@@ -251,17 +269,8 @@ static ssize_t supply_body(nghttp2_session *session, int32_t stream, uint8_t *ou
     if (size == 0 && exchange->outcome != OUTCOME_COMPLETE)
         return exchange_is_open(exchange) ? NGHTTP2_ERR_DEFERRED
                                           : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    if (size > 0)
-        memcpy(out, exchange->stream.output.data + exchange->stream.sent, size);
-    exchange->stream.sent += size;
-    exchange->active_at = clock_steady();
-    if (http2_queued(exchange) > 0)
-        return (ssize_t)size;
-
-    buffer_free(&exchange->stream.output);
-    exchange->stream.sent = 0;
-    channel_wake(exchange->channel);
-    if (exchange->outcome == OUTCOME_COMPLETE) {
+    *flags |= size > 0 ? NGHTTP2_DATA_FLAG_NO_COPY : 0;
+    if (size == http2_queued(exchange) && exchange->outcome == OUTCOME_COMPLETE) {
         *flags |= NGHTTP2_DATA_FLAG_EOF;
         if (exchange->stream.trailers.size > 0) {
             *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
@@ -270,6 +279,28 @@ static ssize_t supply_body(nghttp2_session *session, int32_t stream, uint8_t *ou
         }
     }
     return (ssize_t)size;
+}
+
+static int give_body(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *header,
+                     size_t size, nghttp2_data_source *source, void *context) {
+    (void)source;
+    struct http2 *h = context;
+    struct exchange *exchange = find(session, frame->hd.stream_id);
+    struct bytes body = bytes_of(exchange->stream.output.data + exchange->stream.sent, size);
+    buffer_add(&h->out, header, FRAME_HEADER_SIZE);
+    if (size >= SMALLEST_DIRECT_WRITE)
+        net_write_with(h->channel->connection, &h->out, body);
+    else
+        buffer_add_bytes(&h->out, body);
+    h->gave_body = true;
+    exchange->stream.sent += size;
+    exchange->active_at = clock_steady();
+    if (http2_queued(exchange) == 0) {
+        buffer_free(&exchange->stream.output);
+        exchange->stream.sent = 0;
+        channel_wake(exchange->channel);
+    }
+    return NGHTTP2_ERR_PAUSE; /* so that flush sees whether the socket is full */
 }
 
 static void http2_send_continue(struct exchange *exchange) {
@@ -285,7 +316,7 @@ static void http2_send_head(struct exchange *exchange, const struct response_hea
     nghttp2_nv fields[1 + COUNT_OF(head->headers)] = {field_of(":status", status)};
     for (size_t i = 0; i < head->count; i++)
         fields[1 + i] = field_of(head->headers[i].name, head->headers[i].value);
-    nghttp2_data_provider provider = {.read_callback = supply_body};
+    nghttp2_data_provider provider = {.read_callback = plan_body};
     bool has_body = body->size > 0 || exchange_is_open(exchange);
     exchange->stream.output = buffer_move(body);
     check(exchange->channel,
@@ -347,6 +378,9 @@ static bool create_session(struct http2 *h) {
         nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
         nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
+        nghttp2_session_callbacks_set_data_source_read_length_callback(callbacks,
+                                                                       choose_frame_size);
+        nghttp2_session_callbacks_set_send_data_callback(callbacks, give_body);
         nghttp2_option_set_no_auto_window_update(options, 1);
         nghttp2_option_set_no_closed_streams(options, 1);
         created = nghttp2_session_server_new2(&h->session, callbacks, h, options) == 0;

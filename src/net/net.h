@@ -138,6 +138,8 @@ void net_resume(struct net_connection *connection);
 /* Takes the contents, leaving `data` empty, sends what the socket accepts and queues the rest. A
  * buffer that has failed aborts the connection. */
 void net_write(struct net_connection *connection, struct buffer *data);
+/* The same with `more` after it, which is copied only if the socket does not take it at once. */
+void net_write_with(struct net_connection *connection, struct buffer *data, struct bytes more);
 /* The bytes waiting for a slow peer. If there are any, `drained` or `closed` will follow. */
 size_t net_queued(const struct net_connection *connection);
 

@@ -37,6 +37,10 @@ void net_write(struct net_connection *connection, struct buffer *data) {
         buffer_add_bytes(&connection->output, buffer_bytes(data));
     buffer_free(data);
 }
+void net_write_with(struct net_connection *connection, struct buffer *data, struct bytes more) {
+    buffer_add_bytes(data, more);
+    net_write(connection, data);
+}
 size_t net_queued(const struct net_connection *connection) {
     (void)connection;
     return 0;

@@ -13,6 +13,7 @@
 #define MAX_SIZE (2 * MIB)
 enum {
     TARGET_ROWS = 1 << 16, /* for rows that take no room */
+    TURN_MESSAGES = 16,
     IPC_PREFIX_SIZE = 2 * ARROW_LENGTH_SIZE,
     HEADER_FIELD = 2,
     LENGTH_SIZE = 5,
@@ -126,20 +127,29 @@ enum status outflow_flush(struct outflow *outflow, struct error *err) {
     return status;
 }
 
-enum status outflow_add(struct outflow *outflow, struct batch *batch, bool *sent,
+static bool has_enough(const struct outflow *outflow) {
+    return outflow->size >= TARGET_SIZE || outflow->rows >= TARGET_ROWS;
+}
+
+/* A step goes on while the client keeps up: DuckDB makes a row only when one is taken, so it would
+ * stand still for each trip through the loop. */
+enum status outflow_add(struct outflow *outflow, struct batch *batch, bool *is_full,
                         struct error *err) {
     struct batch_builder *joined = &outflow->joined;
     size_t size = batch_size(batch);
-    if ((*sent = size >= TARGET_SIZE))
+    if ((*is_full = size >= TARGET_SIZE))
         return outflow_flush(outflow, err) ? error_status(err) : send_in_parts(outflow, batch, err);
-    if (!joined->schema && batch_builder_init(joined, batch->schema, err))
+    if ((has_enough(outflow) && outflow_flush(outflow, err)) ||
+        (!joined->schema && batch_builder_init(joined, batch->schema, err)))
         return error_status(err);
     for (size_t i = 0; i < joined->schema->count; i++)
         builder_add_range(&joined->columns[i], &batch->columns[i], 0, batch->rows);
     outflow->rows += batch->rows;
     outflow->size += size;
-    *sent = outflow->size >= TARGET_SIZE || outflow->rows >= TARGET_ROWS;
-    return *sent ? outflow_flush(outflow, err) : STATUS_OK;
+    if (!has_enough(outflow) || (*is_full = call_is_behind(outflow->call)))
+        return STATUS_OK;
+    *is_full = ++outflow->messages % TURN_MESSAGES == 0;
+    return outflow_flush(outflow, err);
 }
 
 void outflow_free(struct outflow *outflow) {

@@ -10,12 +10,13 @@
 struct outflow {
     struct call *call;
     struct batch_builder joined;
-    size_t rows, size;
+    size_t rows, size, messages;
 };
 
 void outflow_send_schema(struct outflow *outflow, const struct schema *schema);
-/* Borrows the batch. Sets *sent if a message has gone, after which the step should return. */
-MUST_CHECK enum status outflow_add(struct outflow *outflow, struct batch *batch, bool *sent,
+/* Borrows the batch. Sets *is_full if the step should return: the client is behind, or others are
+ * due a turn. */
+MUST_CHECK enum status outflow_add(struct outflow *outflow, struct batch *batch, bool *is_full,
                                    struct error *err);
 /* Sends the rows that wait. */
 MUST_CHECK enum status outflow_flush(struct outflow *outflow, struct error *err);

@@ -28,13 +28,13 @@ static enum call_next step_snapshot(struct call *call, void *state, struct error
             return CALL_FAILED;
         outflow_send_schema(&s->outflow, result_columns(s->result));
     }
-    for (bool sent = false; !sent;) {
+    for (bool is_full = false; !is_full;) {
         struct batch *batch = NULL;
         if (result_next(s->result, &batch, err))
             return CALL_FAILED;
         if (!batch)
             return outflow_flush(&s->outflow, err) ? CALL_FAILED : CALL_DONE;
-        enum status status = outflow_add(&s->outflow, batch, &sent, err);
+        enum status status = outflow_add(&s->outflow, batch, &is_full, err);
         batch_release(batch);
         if (status != STATUS_OK)
             return CALL_FAILED;

@@ -36,8 +36,8 @@ enum status answer_send_schema(struct call *call, struct answer_shape shape, str
 
 enum status answer_send_batch(struct call *call, struct batch *batch, struct error *err) {
     struct outflow outflow = {call};
-    bool sent = false;
-    enum status status = outflow_add(&outflow, batch, &sent, err);
+    bool is_full = false;
+    enum status status = outflow_add(&outflow, batch, &is_full, err);
     if (status == STATUS_OK)
         status = outflow_flush(&outflow, err);
     outflow_free(&outflow);

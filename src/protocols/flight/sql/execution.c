@@ -604,7 +604,7 @@ static enum status send_rows(struct execution *e, struct outflow *outflow, bool 
                              struct error *err) {
     static const struct schema nothing;
     int64_t deadline = clock_steady() + SLICE;
-    for (bool sent = false; !sent;) {
+    for (bool is_full = false; !is_full;) {
         if (*live && e->rows.count == 0)
             *live = pump(e, 1, deadline);
         if (!e->sent_schema && (e->columns || (!*live && e->error.status == STATUS_OK))) {
@@ -614,11 +614,11 @@ static enum status send_rows(struct execution *e, struct outflow *outflow, bool 
         struct batch *batch;
         if (backlog_take(&e->rows, &batch, err))
             return error_status(err);
-        enum status status = batch ? outflow_add(outflow, batch, &sent, err) : STATUS_OK;
+        enum status status = batch ? outflow_add(outflow, batch, &is_full, err) : STATUS_OK;
         batch_release(batch);
         if (status != STATUS_OK)
             return status;
-        if ((!*live && e->rows.count == 0) || (!sent && clock_steady() >= deadline))
+        if ((!*live && e->rows.count == 0) || (!is_full && clock_steady() >= deadline))
             return outflow_flush(outflow, err);
     }
     return STATUS_OK;
