@@ -17,7 +17,9 @@ static enum status query_own(struct session *session, struct buffer *sql, struct
     if (status == STATUS_OK)
         status = engine_query_buffer(session->link->connection, sql, out, err);
     buffer_free(sql);
-    return session_explain(session, status, err);
+    if (status != STATUS_OK)
+        (void)session_explain(session, status, err);
+    return status == STATUS_OK ? STATUS_OK : error_status(err);
 }
 
 /* ---- Databases. ---- */

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import adbc_driver_manager
 import pyarrow as pa
 import pytest
-from flight_sql import ROLLBACK, Client
 
 from flight_commands import adbc, command, message
+from flight_sql import ROLLBACK, Client
 from harness import wait_until
 from raw_grpc import DENIED, FLIGHT, NOT_FOUND, OK, Grpc, flight_data, frame
 
@@ -343,6 +343,25 @@ def test_rights(server, bea, database, table):
         bea.sql(f"REVOKE ADMIN ON DATABASE {database} FROM {guest.user}")
         assert finish().code == DENIED
     assert bea.sql(f"FROM {table} ORDER BY 1", database) == [(1,), (2,)]
+
+
+def test_what_happens_to_the_target_meanwhile(server, bea):
+    database = bea.create_catalog("brief__stream")
+    with upload(bea, database, "t", CREATE, REFUSE) as finish:
+        wait_until(lambda: drafts(server, database) == 1)
+        bea.sql(
+            "CREATE TABLE t AS SELECT 1::BIGINT AS id; CREATE STREAMING VIEW v AS FROM t", database
+        )
+        assert "already exists" in finish().message
+    assert drafts(server, database) == 0
+    for existing in (APPEND, REPLACE):
+        assert '"v"' in attempt(bea, database, "v", CREATE, existing).message
+    assert "break" in attempt(bea, database, "t", CREATE, REPLACE, pa.table({"x": [1]})).message
+    assert bea.sql("FROM t", database) == [(1,)]
+    with upload(bea, database, "u", CREATE, REFUSE) as finish:
+        wait_until(lambda: drafts(server, database) == 1)
+        bea.sql(f"DROP DATABASE {database}")
+        assert finish().code == NOT_FOUND
 
 
 @pytest.mark.concurrent

@@ -247,6 +247,9 @@ def test_a_broken_view_is_listed_without_columns(world, ask, shop):
         ALTER TABLE base RENAME TO moved""")
     assert ask.columns(shop, "top").names == []
     assert list(ask.flights(f"{shop}.main.t%")) == [f"{shop}.main.teas"]
+    with asking(world.mona) as own:  # for which DuckDB looks through every database
+        own.run("CREATE TEMP TABLE mine (n INT NOT NULL)")
+        assert not own.columns("temp", "mine")[0].nullable
     world.owner.execute("DROP VIEW top; DROP TABLE moved")
 
 

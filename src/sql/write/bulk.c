@@ -45,8 +45,7 @@ struct bulk {
 static enum status prepare(struct bulk *bulk, const char *before, struct buffer *after,
                            struct statement **out, struct error *err) {
     struct buffer sql = {0};
-    buffer_printf(&sql, "%s %s ", before, buffer_string(&bulk->name));
-    buffer_add_bytes(&sql, buffer_bytes(after));
+    buffer_printf(&sql, "%s %s %s", before, buffer_string(&bulk->name), buffer_string(after));
     sql.failed |= after->failed;
     buffer_free(after);
     enum status status = sql.failed || bulk->name.failed
