@@ -149,7 +149,7 @@ static const struct setting table[] = {
     {"idempotency-memory", SETTING_SIZE, FIELD(lake.idempotency_budget),
      "Memory for each catalog's keys; beyond it the oldest go early.", KIB},
     {"producer-age", SETTING_MICROS, FIELD(lake.producer_age),
-     "How long an idle idempotent Kafka producer is remembered.", 1000, MAX_MICROS},
+     "How long an idle Kafka or Flight producer is remembered.", 1000, MAX_MICROS},
     {"producer-memory", SETTING_SIZE, FIELD(lake.producer_budget),
      "Memory for each catalog's producers; beyond it the longest idle go early.", KIB},
 

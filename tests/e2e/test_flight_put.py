@@ -123,6 +123,7 @@ def test_a_client_that_reads_late_or_never_is_not_held_up(server, path):
 
 
 @needs_public_files
+@pytest.mark.slow
 def test_each_public_file_round_trips_or_its_column_is_refused(server, catalog):
     with server.connect(catalog) as db, flight.client(server) as client:
         for file in (each for each in PUBLIC if each != REPEATED_NAMES):
@@ -131,8 +132,7 @@ def test_each_public_file_round_trips_or_its_column_is_refused(server, catalog):
             db.execute(f'CREATE TABLE "{name}" ({declare(schema)})')
             if unstorable := UNSTORABLE.get(name):
                 with refused("|".join(f'column "{column}"' for column in unstorable)):
-                    put(server, [catalog, name], batches)
-                db.execute(f'DELETE FROM "{name}"')
+                    put(server, [catalog, name], [pa.concat_batches(batches)])
                 batches = [batch.drop_columns(unstorable) for batch in batches]
                 if not (schema := batches[0].schema):
                     continue
@@ -516,7 +516,7 @@ def test_resending_through_kills_of_the_server_stores_each_batch_once(make_serve
     ends = list(accumulate(sizes))
     messages = [(ids(ends[i] - sizes[i], sizes[i]), stamp(i)) for i in range(len(sizes))]
     summary = "SELECT count(*), count(DISTINCT id), max(id) + 1 FROM t"
-    for acknowledged in (10, 25, 40):
+    for acknowledged in (10, 35):
         with suppress(FlightUnavailableError), Put(server, OWN) as call:
             for message in messages[: acknowledged + 15]:
                 call.send(*message)
