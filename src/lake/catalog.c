@@ -8,6 +8,7 @@
 #include "base/logging.h"
 #include "lake/catalog_state.h"
 #include "lake/inventory.h"
+#include "lake/progress.h"
 #include "lake/scheduler.h"
 #include "lake/triggers.h"
 
@@ -71,11 +72,7 @@ static enum status reload(struct catalog *c, int64_t snapshot, struct error *err
     struct metadata *m = &c->metadata;
     struct batch *progress = NULL, *columns = NULL;
     struct catalog_listing listing = {.number = c->listing.number + 1};
-    buffer_printf(&m->sql,
-                  "SELECT table_id, max(next_offset), max(rows) FROM %s.progress"
-                  " GROUP BY 1 ORDER BY 1",
-                  m->own);
-    enum status status = metadata_query(m, &progress, err);
+    enum status status = progress_query(m, snapshot, &progress, err);
     if (status == STATUS_OK)
         status = definition_query(m, snapshot, &columns, err);
     if (status == STATUS_OK)
@@ -112,7 +109,7 @@ static enum status reload(struct catalog *c, int64_t snapshot, struct error *err
 }
 
 /* The listing is read again only after DDL, someone else's commit, or one of ours whose outcome was
- * not known: reading any table of a DuckLake costs a pass over the list of all its files. */
+ * not known: reading it may cost a pass over the list of all the lake's files. */
 enum status catalog_begin(struct catalog *c, struct error *err) {
     struct metadata *m = &c->metadata;
     int64_t snapshot = NO_SNAPSHOT;

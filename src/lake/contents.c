@@ -53,13 +53,13 @@ static enum status query_inventory(struct metadata *m, int64_t snapshot, struct 
                                    struct error *err) {
     metadata_write_current(m, snapshot, (const char *const[]){"schema", "view", "tag", NULL});
     buffer_add_string(&m->sql, " SELECT schema_id, schema_name, CAST(NULL AS BIGINT) AS id,"
-                               " '', '', '', '' FROM now_schema UNION ALL"
+                               " '' AS a, '' AS b, '' AS c, '' AS d FROM now_schema UNION ALL"
                                " SELECT schema_id, schema_name, view_id, view_name, sql,"
                                " coalesce(column_aliases, ''), value"
                                " FROM now_schema JOIN now_view USING (schema_id)"
                                " LEFT JOIN now_tag ON object_id = view_id AND key = 'comment'"
                                " ORDER BY id NULLS LAST, schema_id");
-    return metadata_query(m, out, err);
+    return metadata_query_sqlite(m, "ntntttt", out, err);
 }
 
 static enum status fill_inventory(struct inventory *inventory, const struct batch *rows,

@@ -110,7 +110,7 @@ enum status definition_query(struct metadata *m, int64_t snapshot, struct batch 
         " THEN s.path || t.path ELSE '' END,"
         " coalesce(parent_column, 0) AS parent, column_id, column_name, column_type,"
         " CAST(nulls_allowed AS BIGINT), default_value, default_value_type,"
-        " a.value, b.value, initial_default, d.value, o.value"
+        " a.value AS a, b.value AS b, initial_default, d.value AS d, o.value AS o"
         " FROM now_schema s JOIN now_table t USING (schema_id)"
         " JOIN now_column USING (table_id)"
         " LEFT JOIN (SELECT * FROM now_column_tag WHERE key = 'comment') b"
@@ -119,7 +119,7 @@ enum status definition_query(struct metadata *m, int64_t snapshot, struct batch 
         " LEFT JOIN now_tag d ON d.object_id = table_id AND d.key = '" DEFINITION_DERIVATION_TAG "'"
         " LEFT JOIN now_tag o ON o.object_id = table_id AND o.key = '" DEFINITION_OPTIONS_TAG "'"
         " ORDER BY table_id, parent, column_order");
-    return metadata_query(m, out, err);
+    return metadata_query_sqlite(m, "ntttnnttnttttttt", out, err);
 }
 
 struct span {

@@ -299,12 +299,28 @@ enum status metadata_query_number(struct metadata *m, int64_t *out, struct error
     return status;
 }
 
+enum status metadata_query_sqlite(struct metadata *m, const char *kinds, struct batch **out,
+                                  struct error *err) {
+    if (m->direct)
+        return metadata_query(m, out, err);
+    struct buffer query = buffer_move(&m->sql);
+    buffer_add_string(&m->sql, "SELECT ");
+    for (size_t i = 0; kinds[i]; i++) /* the extension gives every column as text */
+        buffer_printf(&m->sql, "#%zu%s, ", i + 1, kinds[i] == 'n' ? "::BIGINT" : "");
+    buffer_printf(&m->sql, "FROM system.main.sqlite_query('%s', ", m->tables);
+    quote_sql_string(&m->sql, buffer_string(&query));
+    buffer_add_byte(&m->sql, ')');
+    m->sql.failed |= query.failed;
+    buffer_free(&query);
+    return metadata_query(m, out, err);
+}
+
 void metadata_write_current(struct metadata *m, int64_t snapshot, const char *const *sources) {
     for (size_t i = 0; sources[i]; i++)
         buffer_printf(&m->sql,
-                      "%s now_%s AS (SELECT * FROM %s.ducklake_%s WHERE begin_snapshot <= %" PRId64
+                      "%s now_%s AS (SELECT * FROM ducklake_%s WHERE begin_snapshot <= %" PRId64
                       " AND coalesce(end_snapshot > %" PRId64 ", true))",
-                      i == 0 ? "WITH" : ",", sources[i], m->tables, sources[i], snapshot, snapshot);
+                      i == 0 ? "WITH" : ",", sources[i], sources[i], snapshot, snapshot);
 }
 
 const char *cell_copy(struct cell_copier *copier, size_t column, size_t row) {

@@ -58,8 +58,13 @@ MUST_CHECK enum status metadata_commit(struct metadata *m, struct error *err);
 /* Ends the transaction, if there is one. */
 void metadata_rollback(struct metadata *m);
 
-/* Appends a WITH clause in which now_<source> is the rows of ducklake_<source> that the snapshot
- * has. `sources` ends with NULL. */
+/* Has SQLite itself run the query in m->sql, in a tenth of the time that DuckDB takes to plan it.
+ * DuckLake's tables need no schema there, and columns need distinct names. `kinds` has 'n' for each
+ * BIGINT and 't' for each text. */
+MUST_CHECK enum status metadata_query_sqlite(struct metadata *m, const char *kinds,
+                                             struct batch **out, struct error *err);
+/* For such a query: appends a WITH clause in which now_<source> is the rows of ducklake_<source>
+ * that the snapshot has. `sources` ends with NULL. */
 void metadata_write_current(struct metadata *m, int64_t snapshot, const char *const *sources);
 
 /* Appends to m->sql, then runs it. */

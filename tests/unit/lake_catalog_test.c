@@ -239,6 +239,32 @@ static void definitions_come_back_from_the_lake(void **state) {
     buffer_free(&sql);
 }
 
+static uint64_t next_offset_of_numbers(void) {
+    struct catalog_listing listing;
+    assert_succeeds(catalog_refresh(catalog, &err));
+    assert_succeeds(catalog_list(catalog, 0, &listing, &err));
+    uint64_t next_offset = catalog_listing_find(&listing, numbers->id)->progress.next_offset;
+    catalog_listing_free(&listing);
+    return next_offset;
+}
+
+static void progress_is_read_wherever_ducklake_keeps_it(void **state) {
+    (void)state;
+    const char *lake = outside.lake;
+    assert_succeeds(metadata_runf(&outside, &err,
+                                  "INSERT INTO %s._weir.progress VALUES (%d, 99, 9)", lake,
+                                  (int)numbers->id));
+    assert_int_equal(next_offset_of_numbers(), 99);
+    assert_succeeds(
+        metadata_runf(&outside, &err, "DELETE FROM %s._weir.progress WHERE rows = 9", lake));
+    assert_int_equal(next_offset_of_numbers(), 30);
+    assert_succeeds(metadata_runf(&outside, &err, "CALL ducklake_flush_inlined_data('%s')", lake));
+    assert_true(number_from("SELECT count(*) FROM ducklake_list_files('%s', 'progress',"
+                            " schema => '_weir')",
+                            lake) > 0);
+    assert_int_equal(next_offset_of_numbers(), 30);
+}
+
 static enum status check(const char *schema_name, const char *name, struct field column) {
     struct schema *columns = NULL;
     struct error problem;
@@ -270,6 +296,7 @@ int main(void) {
         cmocka_unit_test(a_broken_engine_is_replaced),
         cmocka_unit_test(tidying_keeps_only_what_is_needed),
         cmocka_unit_test(definitions_come_back_from_the_lake),
+        cmocka_unit_test(progress_is_read_wherever_ducklake_keeps_it),
         cmocka_unit_test(our_names_and_inexact_types_are_refused),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
