@@ -46,9 +46,11 @@ void audit_reader_destroy(struct audit_reader *reader) {
     free(reader);
 }
 
+/* Not with memrchr, for each call of which the sanitizers would check the whole file. */
 static struct bytes take_last_line(struct buffer *lines) {
-    const uint8_t *before = memrchr(lines->data, '\n', lines->size - 1);
-    size_t start = before ? (size_t)(before - lines->data) + 1 : 0;
+    size_t start = lines->size - 1;
+    while (start > 0 && lines->data[start - 1] != '\n')
+        start--;
     struct bytes line = bytes_of(lines->data + start, lines->size - start);
     lines->size = start;
     return line;

@@ -93,12 +93,16 @@ static void a_flood_from_one_source_is_folded_and_counted(void **state) {
 static void a_flood_from_many_stays_in_bounds_and_spares_the_grants(void **state) {
     (void)state;
     open_log(128 * KIB);
+    /* The flood is written in one round, or a later one could prune an earlier one's count. */
+    memfs_hold_syncs(disk, ".jsonl");
     write_grants(20);
+    memfs_await_held_sync(disk);
     struct user user = root;
     for (user.id = 1; user.id <= 3000; user.id++) {
         audit_write(&user, "select", &forbidden, "t");
         audit_write(&user, "create_table", NULL, "t");
     }
+    memfs_hold_syncs(disk, NULL);
     int64_t kept = tally("select").events + tally("create_table").events;
     assert_in_range(memfs_used(disk, ".jsonl"), 48 * KIB, 2 * 128 * KIB / 4 + 8 * KIB);
     assert_int_equal(tally("grant").records, 20);
