@@ -41,6 +41,14 @@ else()
 endif()
 if(WEIR_SANITIZE)
   set(optimise -Og -g1) # enough for a useful report, and quick to build
+  find_program(LLD ld.lld)
+  if(LLD)
+    add_link_options(-fuse-ld=lld) # a hundred test programs, each in a fifth of the time
+  endif()
+endif()
+# Clang's -Og is its -O1. The fuzzers earn that time back, but these tests spend theirs in DuckDB.
+if(WEIR_SANITIZE STREQUAL "thread" AND CMAKE_C_COMPILER_ID STREQUAL "Clang")
+  set(optimise -O0 -g1)
 endif()
 
 add_library(flags INTERFACE)

@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -19,6 +19,7 @@ TOOLS = Path(sys.executable).parent
 NODE_TOOLS = Path(".deps/node/node_modules/.bin")
 RUST_PROJECT = Path(".deps/arrow_avro_project")
 PROGRAM_TIMEOUT = 300  # seconds; only a hung program gets this far
+LINT_TIMEOUT = 3600  # in .ci/run a linter gets only the time that the tests leave
 QUICK_FUZZ_RUNS = 20_000
 QUICK_FUZZ_SECONDS = 4
 PYTEST_RAN_NOTHING = 5
@@ -28,6 +29,9 @@ SANITIZER_OPTIONS = {
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "suppressions=tests/tsan.supp:allocator_may_return_null=1",
 }
+# Compiling the Go clients takes far longer than running them. Vetting shares what it compiles with
+# the tests only if both have the same flags.
+QUICK_GO = {"GOFLAGS": "-buildvcs=false '-gcflags=all=-N -l -dwarf=false'", "GOGC": "400"}
 
 
 @dataclass
@@ -115,11 +119,11 @@ def fixed_layout() -> list[str]:
     return prefix if allowed else []
 
 
-def pytest(name: str, folder: Path, *arguments: str) -> Tally:
+def pytest(name: str, folder: Path, workers: int, *arguments: str) -> Tally:
     print(f"== {name}", flush=True)
     report = folder / "pytest.xml"
     report.unlink(missing_ok=True)
-    command = [*fixed_layout(), str(TOOLS / "pytest"), "-q", f"-n{CORES}", "--dist=worksteal"]
+    command = [*fixed_layout(), str(TOOLS / "pytest"), "-q", f"-n{workers}", "--dist=worksteal"]
     code = subprocess.run(
         [*command, "--durations=5", f"--junitxml={report}", *arguments],
         env=os.environ | {"WEIR_BINARY": str(folder / "weir")},
@@ -172,7 +176,9 @@ def fuzz(options: argparse.Namespace) -> Tally:
 
 def end_to_end(variant: str, marks: str, *arguments: str) -> Tally:
     folder = build(variant, "weir", "test_tools", "bench_tools")
-    return pytest(f"end to end [{variant}]", folder, "tests/e2e", "-m", marks, *arguments)
+    # One more uses the time that tests wait for timers and syncs. Sanitized servers leave none.
+    workers = CORES + 1 if variant == "optimised" else CORES
+    return pytest(f"end to end [{variant}]", folder, workers, "tests/e2e", "-m", marks, *arguments)
 
 
 def e2e(_: argparse.Namespace) -> Tally:
@@ -191,7 +197,15 @@ def sanitized(options: argparse.Namespace) -> Tally:
 
 
 def clients(_: argparse.Namespace) -> Tally:
-    return pytest("clients", build("optimised", "weir", "bench_tools"), "tests/clients")
+    return pytest("clients", build("optimised", "weir", "bench_tools"), CORES, "tests/clients")
+
+
+def go_can_build(module: Path) -> bool:
+    def minor(text: str) -> int:
+        return int(re.findall(r"\bgo ?1\.(\d+)", text)[0])
+
+    installed = subprocess.check_output(["go", "version"], text=True)
+    return minor(installed) >= minor((module / "go.mod").read_text())
 
 
 def lint(_: argparse.Namespace) -> Tally:
@@ -219,17 +233,18 @@ def lint(_: argparse.Namespace) -> Tally:
         clippy = ["cargo", "clippy", "--quiet", "--locked", "--", "--deny=warnings"]
         programs.append(Program("clippy", clippy, folder=RUST_PROJECT))
     for module in sorted(f.parent for f in Path("tests").rglob("go.mod")):
-        programs += [
-            Program(f"gofmt {module}", ["gofmt", "-d", module], silent=True),
-            Program(f"go vet {module}", ["go", "vet", "."], folder=module),
-        ]
+        programs.append(Program(f"gofmt {module}", ["gofmt", "-d", module], silent=True))
+        if go_can_build(module):
+            programs.append(Program(f"go vet {module}", ["go", "vet", "."], folder=module))
+        else:
+            print(f"skip go vet {module}: it needs a newer Go", flush=True)
     tidied = [f for f in c_files if f.suffix == ".c"]
     for parent in sorted({f.parent for f in tidied}):
         files = [f for f in tidied if f.parent == parent]
         programs.append(
             Program(f"clang-tidy {parent}", ["clang-tidy", "-p=build", "--quiet", *files])
         )
-    return run_all(programs)
+    return run_all(replace(program, timeout=LINT_TIMEOUT) for program in programs)
 
 
 SUITES: dict[str, Callable[[argparse.Namespace], Tally]] = {
@@ -244,6 +259,9 @@ def main() -> int:
     parser.add_argument("--asan-one-in", type=int, default=1, help="sample the tests under ASan")
     options = parser.parse_args()
     os.chdir(Path(__file__).resolve().parents[1])
+    os.environ.update(QUICK_GO | dict(os.environ))
+    # Containers often set this, and then every run of pytest compiles all that it imports.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
     total = Tally()
     for name in options.suites:
