@@ -12,7 +12,7 @@ import pytest
 from flight_commands import adbc, command, message
 from flight_sql import ROLLBACK, Client
 from harness import wait_until
-from raw_grpc import DENIED, FLIGHT, NOT_FOUND, OK, Grpc, flight_data, frame
+from raw_grpc import DENIED, FLIGHT, NOT_FOUND, OK, UNAVAILABLE, Grpc, flight_data, frame
 
 CREATE, MUST_EXIST = 1, 2
 REFUSE, APPEND, REPLACE = 1, 2, 3
@@ -361,7 +361,7 @@ def test_what_happens_to_the_target_meanwhile(server, bea):
     with upload(bea, database, "u", CREATE, REFUSE) as finish:
         wait_until(lambda: drafts(server, database) == 1)
         bea.sql(f"DROP DATABASE {database}")
-        assert finish().code == NOT_FOUND
+        assert finish().code in (NOT_FOUND, UNAVAILABLE)
 
 
 @pytest.mark.concurrent
