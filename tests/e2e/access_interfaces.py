@@ -51,7 +51,7 @@ class Actor:
             options["headers"] = {"Authorization": f"Bearer {server.password}"}
         self.http = self.resources.enter_context(server.http(**options))
         self.flight = self.resources.enter_context(flight.client(server))
-        self.flight_token = server.password if bearer else None
+        self._flight_token = None
         self._connections = {}
         self._kafka = None
 
@@ -64,6 +64,10 @@ class Actor:
             client.authenticate()
             self._connections[database] = _pg_answer(client) if client.bodies("E") else client
         return self._connections[database]
+
+    def flight_options(self, database):
+        self._flight_token = self._flight_token or flight.handshake(self.server)
+        return flight.options(self.server, database, self._flight_token)
 
     def kafka(self):
         """Likewise."""
@@ -191,7 +195,7 @@ def kafka_call(actor, api, version, fields, *path):
 
 def _over_flight(actor, ask, database=None):
     try:
-        answer = ask(actor.flight, flight.options(actor.server, database, actor.flight_token))
+        answer = ask(actor.flight, actor.flight_options(database))
     except (pa.ArrowException, arrow_flight.FlightError) as error:
         throttled = "failed logins" in str(error)
         verdict = FLIGHT_ERRORS.get(type(error), type(error).__name__)
@@ -256,7 +260,7 @@ INTERFACES = [
     Interface("fetch", kafka_fetch),
     Interface("kafka", kafka_call),
     Interface("sql", flight_query),
-    Interface("export", flight_get),
+    Interface("get", flight_get),
     Interface("ingest", flight_put),
     Interface("load", flight_ingest),
 ]
