@@ -190,9 +190,10 @@ def long(_: argparse.Namespace) -> Tally:
 
 
 def sanitized(options: argparse.Namespace) -> Tally:
-    total = end_to_end("asan", "not slow and not long", f"--one-in={options.asan_one_in}")
+    marks = "not slow and (sanitized or not long)"
+    total = end_to_end("asan", marks, f"--one-in={options.asan_one_in}")
     total.add(unit_tests("tsan", "*_threads_test.c"))
-    total.add(end_to_end("tsan", "concurrent and not slow and not long"))
+    total.add(end_to_end("tsan", f"concurrent and {marks}"))
     return total
 
 

@@ -14,6 +14,8 @@ from power_cut import cuts_around_commits, spied
 SUMMARY = "SELECT count(*), sum(a)::BIGINT FROM t"
 
 
+@pytest.mark.long
+@pytest.mark.sanitized
 def test_no_count_is_wrong_while_rows_arrive_are_published_and_corrected(make_server):
     """Writes are pairs that sum to 0, and so are the changes. Each commit keeps the sum."""
     server = make_server("--publish-interval", "50ms")

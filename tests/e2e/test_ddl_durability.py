@@ -45,6 +45,8 @@ def repeating(server, catalog, steps):
         run.result()
 
 
+@pytest.mark.long
+@pytest.mark.sanitized
 def test_producers_and_readers_do_not_notice_alter_table(server, catalog):
     server.sql("CREATE TABLE t (id INT, v SMALLINT, w TEXT); CREATE VIEW seen AS FROM t", catalog)
     ids, acknowledged = itertools.count(), set()
@@ -258,6 +260,8 @@ def test_kill_9_during_alter_table_and_create_table_as(make_server):
         assert state_in_stock_duckdb(metadata_path) == state
 
 
+@pytest.mark.long
+@pytest.mark.sanitized
 def test_expiry_of_snapshots_spares_what_was_renamed_or_altered(make_server):
     server = make_server("--snapshot-limit", "4")
     with server.connect() as connection:

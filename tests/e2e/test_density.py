@@ -312,6 +312,8 @@ def test_a_runaway_write_leaves_the_disk_to_streams(make_server, tmp_path):
 # Catalogs
 
 
+@pytest.mark.long
+@pytest.mark.sanitized
 def test_idle_catalogs_cost_nothing_and_lose_nothing(make_server):
     server = make_server("--idle-engines", 0)
     rows = pa.table({"n": pa.array([1], pa.int32())})

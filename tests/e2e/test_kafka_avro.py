@@ -80,6 +80,8 @@ def as_fastavro_reads(column):
     return column.to_pylist(maps_as_pydicts="strict")
 
 
+@pytest.mark.long
+@pytest.mark.sanitized
 @pytest.mark.skipif(not PUBLIC, reason="../shared/testdata/avro is absent")
 def test_public_files_land_as_fastavro_reads_them(server, catalog):
     with connect(server) as kafka:

@@ -53,6 +53,8 @@ ROW_BY_ROW = [
 ]
 
 
+@pytest.mark.long
+@pytest.mark.sanitized
 def test_a_view_equals_its_query_run_afresh(db):
     db(f"{EVENTS}; {KINDS}")
     fill(db, 0, 3000)
@@ -246,6 +248,8 @@ def test_a_plain_database_has_no_such_views(server):
 # ---- Changes to what it reads. ----
 
 
+@pytest.mark.long
+@pytest.mark.sanitized
 @pytest.mark.parametrize(
     "change",
     [
@@ -453,6 +457,8 @@ def test_a_grant_on_a_view_shows_nothing_behind_it(own_db):
     assert bob.sql(listed, db.catalog) == [("v", "running", None, None)]
 
 
+@pytest.mark.long
+@pytest.mark.sanitized
 @pytest.mark.concurrent
 def test_slow_views_starve_no_fast_one_and_can_be_paused_dropped_and_stopped(own_db):
     db = own_db

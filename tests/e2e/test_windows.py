@@ -302,6 +302,8 @@ AGGREGATES = [
 ]
 
 
+@pytest.mark.long
+@pytest.mark.sanitized
 @pytest.mark.parametrize("slide", [60, 20, 25])
 def test_each_window_is_its_query_over_that_windows_rows(db, slide):
     db(f"{TABLE}; CREATE TABLE labels AS SELECT 'k1' AS k, 'One' AS label")
@@ -385,6 +387,8 @@ def test_rows_that_fail_or_have_no_time_are_set_aside_once(db, options):
     assert db(COUNTS) == before
 
 
+@pytest.mark.long
+@pytest.mark.sanitized
 @pytest.mark.parametrize("options", [{}, {"slide_interval": "30 seconds"}])
 @pytest.mark.parametrize(
     "query",

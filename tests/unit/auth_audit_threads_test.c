@@ -37,6 +37,7 @@ static int tear_down(void **state) {
     (void)state;
     audit_close();
     control_close(control);
+    (void)remove(":memory:"); /* made empty by control_open, though SQLite never uses it */
     memfs_destroy(disk);
     return 0;
 }
