@@ -406,14 +406,19 @@ def test_idle_and_revoked_sessions_end_and_give_back_their_seats(make_server):
         wait_until(lambda: seats() == 0)
 
 
-def test_a_login_hears_of_a_restart_before_it_writes_again(make_server):
-    server = make_server()
+def test_a_full_disk_costs_a_result_and_a_restart_a_session_and_both_are_told(make_server):
+    server = make_server("--temp-disk", "16MiB")
     with Client(server) as client:
-        client.update("CREATE TABLE t (id BIGINT); BEGIN; INSERT INTO t VALUES (1)")
+        client.update("CREATE TABLE t (id BIGINT); BEGIN; INSERT INTO t VALUES (0)")
+        too_large = client.info(LARGE)
+        client.update("COMMIT")
+        with pytest.raises(pa.ArrowException, match="temp"):
+            client.read(too_large)
+        client.update("BEGIN; INSERT INTO t VALUES (1)")
         client.info(LARGE)
     server.restart()
     with Client(server) as later:
-        later.update("INSERT INTO t VALUES (0)")
+        later.update("SET app.fresh = 1")
         later.token = client.token
         assert later.query("FROM t") == [(0,)]
         with pytest.raises(pa.ArrowInvalid, match="server has restarted"):

@@ -376,6 +376,7 @@ def test_statement_timeout_reaches_a_result_that_nobody_reads(server, client):
         client.read(info)
 
 
+@pytest.mark.slow
 def test_the_oldest_of_too_many_unread_results_go(make_server):
     server = make_server()
     wide = "SELECT repeat('x', 20000) FROM range(2048)"  # 40 MB

@@ -202,16 +202,6 @@ static enum status check_mode(const struct variables *variables, const char *nam
                      "%s must be set before the transaction's first query", name);
 }
 
-/* assign, given that the same change has made `made` of `model`. */
-static enum status assign_or_share(struct assignments **slot, const struct assignments *model,
-                                   struct assignments *made, const char *name, const char *value,
-                                   struct error *err) {
-    if (*slot != model)
-        return assign(slot, name, value, err);
-    replace(slot, made);
-    return STATUS_OK;
-}
-
 /* All or nothing. Under the mutex. */
 static enum status store(struct variables *variables, const char *name, const char *value,
                          enum variable_scope scope, struct error *err) {
@@ -223,9 +213,9 @@ static enum status store(struct variables *variables, const char *name, const ch
     if (status == STATUS_OK && scope != SCOPE_LOCAL)
         status = assign(&lasting, name, value, err);
     if (status == STATUS_OK && scope == SCOPE_START)
-        status = assign_or_share(&start, variables->lasting, lasting, name, value, err);
+        status = assign(&start, name, value, err);
     if (status == STATUS_OK && scope == SCOPE_START)
-        status = assign_or_share(&committed, variables->lasting, lasting, name, value, err);
+        status = assign(&committed, name, value, err);
     if (status == STATUS_OK) {
         replace(&variables->current, current);
         replace(&variables->lasting, lasting);

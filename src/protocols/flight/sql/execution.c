@@ -1,5 +1,6 @@
 #include "protocols/flight/sql/execution.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -341,8 +342,10 @@ static void conclude(struct execution *e) {
         session_fail(session);
     if (loan_return(&e->loan, &err) && !streams && e->error.status == STATUS_OK)
         e->error = err;
-    if (streams)
-        release(e);
+    if (streams) { /* the loan's reference, which the caller's outlasts */
+        unsigned before = atomic_fetch_sub(&e->references, 1);
+        assert(before > 1);
+    }
 }
 
 /* ---- A query that streams. With the turn, and a reference besides the loan's. ---- */
