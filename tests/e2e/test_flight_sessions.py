@@ -18,8 +18,15 @@ INVALID_NAME, INVALID_VALUE, CANNOT_BE_SET = 1, 2, 3
 
 
 @pytest.fixture
+def catalog(server):
+    """One for all these tests, since making one takes longer than most of them."""
+    server.sql("CREATE DATABASE IF NOT EXISTS flight_sessions__stream")
+    return "flight_sessions__stream"
+
+
+@pytest.fixture
 def client(server, catalog):
-    server.sql("CREATE TABLE t (id BIGINT)", catalog)
+    server.sql("CREATE OR REPLACE TABLE t (id BIGINT)", catalog)
     with Client(server, catalog) as signed_in:
         yield signed_in
         signed_in.close_session()

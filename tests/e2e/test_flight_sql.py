@@ -24,8 +24,15 @@ NOT_FOUND = pa.ArrowKeyError
 
 
 @pytest.fixture
+def catalog(server):
+    """One for all these tests, since making one takes longer than most of them."""
+    server.sql("CREATE DATABASE IF NOT EXISTS flight_statements__stream")
+    return "flight_statements__stream"
+
+
+@pytest.fixture
 def client(server, catalog):
-    server.sql("CREATE TABLE t (id BIGINT, name VARCHAR)", catalog)
+    server.sql("CREATE OR REPLACE TABLE t (id BIGINT, name VARCHAR)", catalog)
     with Client(server, catalog) as signed_in:
         yield signed_in
 
@@ -160,7 +167,7 @@ def test_preparing_describes_parameters_and_columns(client):
     insert = client.prepare("INSERT INTO t VALUES ($id, $name)")
     assert insert.parameters == pa.schema({"id": pa.int64(), "name": pa.string()})
     assert (insert.columns.names, insert.is_update) == ([], True)
-    script = client.prepare("CREATE TABLE u AS SELECT 7 AS n; FROM u")
+    script = client.prepare("CREATE TABLE seven AS SELECT 7 AS n; FROM seven")
     assert (script.columns, script.is_update, script.query()) == (None, False, [(7,)])
 
     for sql, words in [
