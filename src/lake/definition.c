@@ -7,6 +7,7 @@
 
 #include "base/quote.h"
 #include "lake/attach.h"
+#include "lake/objects.h"
 
 enum {
     TABLE_ID,
@@ -99,27 +100,40 @@ void lake_table_release(struct lake_table *table) {
 
 /* ---- Reading. ---- */
 
+static const char *const sources[] = {"schema", "table", "column", "tag", "column_tag", NULL};
+static const char rows_sql[] =
+    " SELECT table_id, schema_name, table_name,"
+    " CASE WHEN s.path_is_relative AND t.path_is_relative"
+    " THEN s.path || t.path ELSE '' END,"
+    " coalesce(parent_column, 0) AS parent, column_id, column_name, column_type,"
+    " CAST(nulls_allowed AS BIGINT), default_value, default_value_type,"
+    " a.value AS a, b.value AS b, initial_default, d.value AS d, o.value AS o"
+    " FROM now_schema s JOIN now_table t USING (schema_id)"
+    " JOIN now_column USING (table_id)"
+    " LEFT JOIN (SELECT * FROM now_column_tag WHERE key = 'comment') b"
+    " USING (table_id, column_id)"
+    " LEFT JOIN now_tag a ON a.object_id = table_id AND a.key = 'comment'"
+    " LEFT JOIN now_tag d ON d.object_id = table_id AND d.key = '" DEFINITION_DERIVATION_TAG "'"
+    " LEFT JOIN now_tag o ON o.object_id = table_id AND o.key = '" DEFINITION_OPTIONS_TAG "'"
+    " ORDER BY table_id, parent, column_order";
+
 enum status definition_query(struct metadata *m, int64_t snapshot, struct batch **out,
                              struct error *err) {
-    metadata_write_current(
-        m, snapshot, (const char *const[]){"schema", "table", "column", "tag", "column_tag", NULL});
-    buffer_add_string(
-        &m->sql,
-        " SELECT table_id, schema_name, table_name,"
-        " CASE WHEN s.path_is_relative AND t.path_is_relative"
-        " THEN s.path || t.path ELSE '' END,"
-        " coalesce(parent_column, 0) AS parent, column_id, column_name, column_type,"
-        " CAST(nulls_allowed AS BIGINT), default_value, default_value_type,"
-        " a.value AS a, b.value AS b, initial_default, d.value AS d, o.value AS o"
-        " FROM now_schema s JOIN now_table t USING (schema_id)"
-        " JOIN now_column USING (table_id)"
-        " LEFT JOIN (SELECT * FROM now_column_tag WHERE key = 'comment') b"
-        " USING (table_id, column_id)"
-        " LEFT JOIN now_tag a ON a.object_id = table_id AND a.key = 'comment'"
-        " LEFT JOIN now_tag d ON d.object_id = table_id AND d.key = '" DEFINITION_DERIVATION_TAG "'"
-        " LEFT JOIN now_tag o ON o.object_id = table_id AND o.key = '" DEFINITION_OPTIONS_TAG "'"
-        " ORDER BY table_id, parent, column_order");
+    metadata_write_current(m, snapshot, sources);
+    buffer_add_string(&m->sql, rows_sql);
     return metadata_query_sqlite(m, "ntttnnttnttttttt", out, err);
+}
+
+enum status definition_scan(const struct lake *lake, struct engine_connection *connection,
+                            struct batch **out, struct error *err) {
+    struct buffer sql = {0};
+    for (size_t i = 0; sources[i]; i++) {
+        buffer_printf(&sql, "%s now_%s AS (FROM ", i == 0 ? "WITH" : ",", sources[i]);
+        lake_objects_write_scan(&sql, lake, sources[i]);
+        buffer_add_string(&sql, " WHERE end_snapshot IS NULL)");
+    }
+    buffer_add_string(&sql, rows_sql);
+    return engine_query_buffer(connection, &sql, out, err);
 }
 
 struct span {
@@ -279,6 +293,7 @@ static enum status read_columns(struct parser *p, struct definition *d, struct e
     }
     if (p->exhausted || copier.exhausted)
         return error_no_memory(err);
+    d->shows_all = count == top.count;
     for (size_t i = 0; i < COUNT_OF(own); i++) {
         complete &= own[i].type.id == own_columns[i].type.id;
         fields[count + i] = own[i];

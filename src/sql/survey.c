@@ -5,6 +5,7 @@
 #include "base/quote.h"
 #include "lake/contents.h"
 #include "lake/dead_letters.h"
+#include "lake/definition.h"
 #include "lake/facade.h"
 #include "lake/metadata.h"
 #include "sql/session_state.h"
@@ -187,6 +188,7 @@ enum status survey_open(struct session *session, const char *database, struct su
 }
 
 void survey_close(struct survey *survey) {
+    batch_release(survey->definitions);
     batch_release(survey->details);
     if (survey->contents)
         lake_contents_release(survey->contents);
@@ -278,11 +280,35 @@ static enum status describe(struct survey *s, const struct survey_entry *entry, 
     return is_broken ? STATUS_OK : status;
 }
 
+/* One query serves all of a plain catalog's tables, where describing each takes about as long.
+ * *out stays NULL for one with a column that no stream could have. */
+static enum status find_definition(struct survey *s, const struct survey_entry *entry,
+                                   struct lake_table **out, struct error *err) {
+    struct link *link = NULL;
+    *out = entry->stream ? lake_table_retain(entry->stream) : NULL;
+    if (entry->is_view || s->in_engine || lake_is_streaming(s->lake))
+        return STATUS_OK;
+    bool failed = !s->definitions &&
+                  (link_open(s->session->service->workspaces, &s->session->user, &link, err) ||
+                   definition_scan(s->lake, link->connection, &s->definitions, err));
+    link_release(link);
+    if (failed || definition_create(s->definitions, entry->id, out, err))
+        return error_status(err);
+    if (*out && !definition_of(*out)->shows_all) {
+        lake_table_release(*out);
+        *out = NULL;
+    }
+    return STATUS_OK;
+}
+
 enum status survey_columns(struct survey *survey, const struct survey_entry *entry,
                            struct survey_columns *out, struct error *err) {
-    const struct lake_table *stream = entry->stream;
-    *out = (struct survey_columns){.schema = stream ? schema_retain(stream->columns) : NULL};
-    if (!stream && describe(survey, entry, &out->schema, err))
+    *out = (struct survey_columns){0};
+    if (find_definition(survey, entry, &out->table, err))
+        return error_status(err);
+    const struct lake_table *table = out->table;
+    out->schema = table ? schema_retain(table->columns) : NULL;
+    if (!table && describe(survey, entry, &out->schema, err))
         return error_status(err);
     size_t count = out->schema ? out->schema->count : 0;
     out->fields = arena_alloc(&out->arena, count + 1, sizeof *out->fields);
@@ -292,14 +318,15 @@ enum status survey_columns(struct survey *survey, const struct survey_entry *ent
     out->count = count;
     for (size_t i = 0; i < count; i++) {
         out->fields[i] = out->schema->fields[i];
-        out->comments[i] = stream && stream->column_comments ? stream->column_comments[i] : NULL;
+        out->comments[i] = table && table->column_comments ? table->column_comments[i] : NULL;
     }
-    return stream || entry->is_view || count == 0 ? STATUS_OK
-                                                  : add_details(survey, entry->id, out, err);
+    return table || entry->is_view || count == 0 ? STATUS_OK
+                                                 : add_details(survey, entry->id, out, err);
 }
 
 void survey_columns_free(struct survey_columns *columns) {
     schema_release(columns->schema);
+    lake_table_release(columns->table);
     arena_free(&columns->arena);
     *columns = (struct survey_columns){0};
 }

@@ -35,8 +35,8 @@ struct survey {
     struct session *session;
     struct lake *lake;
     struct lake_contents *contents;
-    bool in_engine;        /* only the session's own connection knows what it holds */
-    struct batch *details; /* of columns, once they have been read */
+    bool in_engine;                      /* only the session's own connection knows what it holds */
+    struct batch *definitions, *details; /* of tables and columns, once they have been read */
     struct arena arena;
 };
 
@@ -51,6 +51,7 @@ struct survey_columns {
     const char **comments; /* for each, or NULL in its place */
     size_t count;
     struct schema *schema;
+    struct lake_table *table;
     struct arena arena;
 };
 

@@ -242,6 +242,17 @@ def test_columns(ask, shop):
     assert (column.name, column.nullable, notes(column)["IS_READ_ONLY"]) == ("id", True, "1")
 
 
+def test_columns_that_no_stream_could_have(world, ask):
+    world.owner.execute("""CREATE TABLE mshop.odd (n HUGEINT NOT NULL, t TIMETZ, m MAP(INT, TEXT));
+        COMMENT ON COLUMN mshop.odd.t IS 'Local'""")
+    columns = ask.columns("mshop", "odd")
+    assert columns.types == ask.path("mshop", "odd").schema.types
+    assert (columns[0].nullable, notes(columns[1])["REMARKS"]) == (False, "Local")
+    world.owner.execute("ALTER TABLE mshop.odd DROP n; ALTER TABLE mshop.odd DROP t")
+    assert ask.columns("mshop", "odd").types == columns.types[2:]
+    world.owner.execute("DROP TABLE mshop.odd")
+
+
 def test_a_broken_view_is_listed_without_columns(world, ask, shop):
     world.owner.execute(f"""USE {shop}; CREATE TABLE base (n INT); CREATE VIEW top AS FROM base;
         ALTER TABLE base RENAME TO moved""")
