@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from bench.postgres import serve_postgres
+from flight_sites import _flight_site, impostor, site  # noqa: F401 - fixtures
 from harness import ROOT
 from javascript import project, scenario  # noqa: F401 - fixtures
 from kafka_topics import broker  # noqa: F401 - a fixture

@@ -10,12 +10,10 @@
 A setting such as `codec` arrives as the variable KAFKA_CODEC. All else is at the client's defaults.
 """
 
-import fcntl
 import functools
 import json
 import os
 import platform
-import re
 import signal
 import subprocess
 import sys
@@ -24,11 +22,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from harness import PATIENCE, ROOT, wait_until
+from programs import QUICK_JVM, build, go_builds
 
 SOURCES = ROOT / "tests/clients/kafka_programs"
 BUILT = ROOT / "build/kafka_programs"
 JARS = ROOT / ".deps/kafka"
-QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
 CLIENTS = ["java3", "java4", "confluent-kafka", "kcat", "kafka-python", "kafkajs"]
 CLIENTS += ["franz-go", "sarama"]
@@ -41,22 +39,7 @@ def codecs_of(client):
 
 
 def has_new_go():
-    """Whether it builds the newest clients. Debian 12's does not."""
-    wanted = re.search(r"^go 1\.(\d+)", (SOURCES / "go/newest.mod").read_text(), re.MULTILINE)
-    found = re.search(r"go1\.(\d+)", subprocess.check_output(["go", "version"], text=True))
-    return int(found[1]) >= int(wanted[1])
-
-
-def _build(product, sources, *command, folder=None):
-    """Once for all of pytest's workers."""
-    BUILT.mkdir(parents=True, exist_ok=True)
-    with open(f"{product}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not product.exists() or any(
-            s.stat().st_mtime > product.stat().st_mtime for s in sources
-        ):
-            subprocess.run(command, cwd=folder, check=True)
-            product.touch()
+    return go_builds(SOURCES / "go/newest.mod")
 
 
 @functools.cache
@@ -64,14 +47,14 @@ def _command(client):
     if client.startswith("java"):
         source = SOURCES / "Main.java"
         javac = ["javac", "-Xlint:all,-path", "-Werror", *(f"-J{option}" for option in QUICK_JVM)]
-        _build(BUILT / "Main.class", [source], *javac, "-cp", JARS / "java3/*", "-d", BUILT, source)
+        build(BUILT / "Main.class", [source], *javac, "-cp", JARS / "java3/*", "-d", BUILT, source)
         quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
         return ["java", *QUICK_JVM, quiet, "-cp", f"{JARS / client}/*:{BUILT}", "Main"]
     if client in ("franz-go", "sarama"):
         program, module = BUILT / "go", SOURCES / "go"
         pins = "newest.mod" if has_new_go() else "go.mod"
         go = ["go", "build", "-buildvcs=false", f"-modfile={pins}", "-o", program]
-        _build(program, module.iterdir(), *go, folder=module)
+        build(program, module.iterdir(), *go, folder=module)
         return [program, client]
     if client == "kafkajs":
         return ["node", SOURCES / "main.js"]

@@ -100,7 +100,9 @@ def test_the_catalog_page(make_server, tmp_path):
 
 
 def test_the_clients_page(make_server, tmp_path):
-    check_examples("docs/clients.md", tmp_path, make_server().pg_environment())
+    server = make_server()
+    environment = server.pg_environment() | {"FLIGHT": f"grpc://{server.host}:{server.flight_port}"}
+    check_examples("docs/clients.md", tmp_path, environment)
 
 
 def test_the_http_page(make_server, tmp_path):
