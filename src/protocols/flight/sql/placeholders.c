@@ -39,7 +39,9 @@ static enum style read_placeholder(struct token token, struct bytes *rest, struc
         return STYLE_NONE;
     struct bytes after = *rest;
     struct token next = token_next(&after);
-    if (next.text.data != rest->data || next.kind != (asks ? TOKEN_NUMBER : TOKEN_WORD))
+    bool is_label = asks ? next.kind == TOKEN_NUMBER || next.kind == TOKEN_GROUPED_NUMBER
+                         : next.kind == TOKEN_WORD;
+    if (next.text.data != rest->data || !is_label)
         return asks ? STYLE_ANONYMOUS : STYLE_NONE;
     *rest = after;
     *label = next.text;
