@@ -34,16 +34,14 @@ static bool spell(const struct control *control, const struct directory *directo
     return true;
 }
 
-enum status pass_write(struct control *control, const struct pass *pass, struct buffer *out,
-                       struct error *err) {
+enum status pass_write(const struct control *control, const struct directory *directory,
+                       const struct pass *pass, struct buffer *out, struct error *err) {
     struct buffer raw = {0};
-    const struct directory *directory = control_directory(control);
     enum status status = directory_admit(directory, &pass->user, err);
     if (!status && spell(control, directory, pass, &raw) && !(status = buffer_check(&raw, err))) {
         buffer_add_string(out, PREFIX);
         base64_encode(out, buffer_bytes(&raw));
     }
-    directory_release(directory);
     buffer_wipe(&raw);
     return status;
 }

@@ -12,8 +12,10 @@ struct pass {
     int64_t expires_at;
 };
 
-MUST_CHECK enum status pass_write(struct control *control, const struct pass *pass,
-                                  struct buffer *out, struct error *err);
+/* `directory` must be from before the credentials were checked, or one who had the old password
+ * could get a pass for the new. */
+MUST_CHECK enum status pass_write(const struct control *control, const struct directory *directory,
+                                  const struct pass *pass, struct buffer *out, struct error *err);
 /* Whether it is spelled as a pass is, and no other token. */
 bool pass_is_meant(struct bytes text);
 /* STATUS_UNAUTHENTICATED. */

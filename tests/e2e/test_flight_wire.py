@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import zlib
+from contextlib import ExitStack
 
 import grpc
 import h2.connection
@@ -41,6 +42,11 @@ def channel(server, **options):
 def settle(server):
     wait_until(lambda: metric(server, "weir_flight_calls") == 0, "every call to end")
     assert metric(server, "weir_flight_buffered_bytes") == 0
+
+
+def running(server):
+    query = "SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query = %s"
+    return server.sql(query, params=[SLOW_QUERY])[0][0]
 
 
 def blobs(count, size):
@@ -152,6 +158,7 @@ BAD_CALLS = [
     ("DoPut", frame(field(1000, b"a") * 2), {}, raw.INVALID, "body is repeated"),
     ("DoPut", frame(field(1000, b"abc")[:-1]), {}, raw.INVALID, "longer than its message"),
     ("DoPut", frame(b"\x0b"), {}, raw.INVALID, "unknown wire type"),
+    ("Handshake", frame(bytes(40_000)), {}, raw.EXHAUSTED, "limit of 32768 bytes"),
     ("GetSchema", frame(b""), {}, raw.INVALID, "a path or a command"),
     ("GetSchema", frame(field(1, 2) + field(2, SUBSTRAIT)), {}, raw.UNIMPLEMENTED, "Substrait"),
     ("DoAction", frame(field(1, "dance")), {}, raw.UNIMPLEMENTED, 'no action "dance"'),
@@ -191,10 +198,6 @@ def test_a_call_may_arrive_a_byte_at_a_time_and_with_its_fields_in_any_order(ser
 @pytest.mark.concurrent
 @pytest.mark.parametrize("how", ["deadline", "reset", "hang up"])
 def test_a_query_stops_when_nobody_wants_it(server, how):
-    def running():
-        query = "SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query = %s"
-        return server.sql(query, params=[SLOW_QUERY])[0][0]
-
     with Grpc(server) as client:
         timeout = {"grpc_timeout": "300m"} if how == "deadline" else {}
         stream = client.start(FLIGHT + "DoGet", **timeout)
@@ -202,10 +205,10 @@ def test_a_query_stops_when_nobody_wants_it(server, how):
         if how == "deadline":
             assert client.outcome(stream).code == raw.DEADLINE
         else:
-            wait_until(running, "the query to start")
+            wait_until(lambda: running(server), "the query to start")
             client.abandon(stream) if how == "reset" else client.socket.shutdown(socket.SHUT_RDWR)
         settle(server)
-        assert not running()
+        assert not running(server)
 
 
 # Sizes and compression
@@ -275,6 +278,40 @@ def test_calls_take_turns_with_memory_and_a_stalled_one_loses_it(make_server):
     settle(server)
 
 
+def test_a_request_pays_for_what_it_is_decoded_into(make_server):
+    server = make_server("--flight-buffer-size", "8MiB")
+    server.sql("CREATE TABLE t (b BLOB)")
+    schema, batch = flight_data(blobs(1, 1), "admin__stream", "t")
+    swelling = frame(schema + field(7, 0) * 40_000) + frame(batch)
+    with Grpc(server) as client:
+        first = client.start(FLIGHT + "DoPut")
+        client.send(first, swelling)
+        client.wait_for_output(first)
+        assert metric(server, "weir_flight_buffered_bytes") > 2 << 20
+        assert client.call(FLIGHT + "DoPut", swelling).code == raw.UNAVAILABLE
+        assert client.call(FLIGHT + "DoPut", frame(schema) + frame(batch)).code == raw.OK
+    settle(server)
+
+
+def test_input_that_will_not_be_read_is_dropped_and_not_kept(server):
+    with Grpc(server) as client:
+        stream = client.start(FLIGHT + "DoGet")
+        client.send(stream, ticket(SLOW_QUERY))
+        wait_until(lambda: running(server), "the query to start")
+        client.send(stream, frame(bytes(2 << 20)))  # far more than the window
+        assert running(server)
+    settle(server)
+
+
+def test_a_step_that_has_had_its_fill_of_empty_messages_goes_on_later(server, catalog):
+    server.sql("CREATE TABLE t (b BLOB)", catalog)
+    schema, batch = map(frame, flight_data(blobs(1, 1), catalog, "t"))
+    padding = frame(gzip.compress(field(7, bytes(9 << 20)), 1), True)
+    with Grpc(server) as client:
+        outcome = client.call(FLIGHT + "DoPut", schema + batch + padding * 3 + batch, **GZIP)
+    assert (outcome.code, len(outcome.frames)) == (raw.OK, 2)
+
+
 def test_idle_calls_and_readers_that_stop_are_let_go(make_server):
     server = make_server("--flight-idle-timeout", "1s")
     server.sql("CREATE TABLE t (b BLOB)")
@@ -310,6 +347,20 @@ def test_health_needs_no_credentials_and_tells_of_a_stop(make_server):
         assert next(watching) == NOT_SERVING
         assert watching.code().name == "UNAVAILABLE"
     assert server.wait() == 0
+
+
+def test_strangers_cannot_keep_a_health_check_out(server):
+    with Grpc(server) as probe, ExitStack() as stack:
+        for client in [stack.enter_context(Grpc(server)) for _ in range(8)]:
+            for _ in range(128):
+                client.send(stream := client.start(HEALTH + "Watch"), frame(b""), end=True)
+            client.wait_for_output(stream)
+        assert "already watching" in probe.call(HEALTH + "Watch", frame(b"")).message
+        assert probe.call(HEALTH + "Check", frame(b"")).frames == [(0, SERVING)]
+        assert "too long to arrive" in probe.outcome(probe.start(HEALTH + "Check")).message
+    settle(server)
+    with channel(server) as connection:
+        assert next(connection.unary_stream(HEALTH + "Watch")(b"")) == SERVING
 
 
 def test_a_client_over_the_connection_limit_is_told_so(make_server):

@@ -22,9 +22,12 @@ static void decode(const ProtobufCMessageDescriptor *type, struct bytes input) {
 static void decode_as_everything(struct bytes input) {
     struct arena arena = {0};
     struct error err;
-    struct bytes name, value;
-    if (envelope_is_meant(input) && !envelope_read(input, &arena, &name, &value, &err))
-        input = value;
+    struct bytes name;
+    const Pb__Any *any;
+    if (envelope_is_meant(input) &&
+        !protobuf_decode(&pb__any__descriptor, input, &arena, &any, &err) &&
+        !envelope_name(any, &name, &err))
+        input = protobuf_bytes(any->value);
     decode(&pb__flight_data__descriptor, input);
     for (const struct route *route = flight_routes; route->run; route++)
         decode(route->command, input);

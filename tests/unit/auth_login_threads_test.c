@@ -14,6 +14,7 @@
 
 #include "auth/auth.h"
 #include "auth/issue.h"
+#include "auth/pass.h"
 #include "auth/scram_message.h"
 #include "auth/throttle.h"
 #include "base/base64.h"
@@ -291,6 +292,30 @@ static void a_login_token_is_a_password_until_the_real_one_changes(void **state)
     assert_int_equal(auth_check_token(auth, TEXT(ingest), HOST, &user, &err), STATUS_OK);
 }
 
+static enum status use_pass(const struct directory *directory, const struct user *holder) {
+    struct pass pass = {*holder, 1, INT64_MAX};
+    struct buffer text = {0};
+    assert_int_equal(pass_write(control, directory, &pass, &text, &err), STATUS_OK);
+    enum status status = pass_read(control, buffer_bytes(&text), HOST, &pass, &err);
+    buffer_free(&text);
+    return status;
+}
+
+static void a_login_that_races_with_a_new_password_gets_no_lasting_pass(void **state) {
+    (void)state;
+    struct user di;
+    assert_int_equal(add_user("di", "old", ROLE_MEMBER, &di, &err), STATUS_OK);
+    const struct directory *before = control_directory(control);
+    assert_int_equal(use_pass(before, &di), STATUS_OK);
+    struct buffer verifier = {0};
+    assert_int_equal(auth_make_verifier(TEXT("new"), &verifier, &err), STATUS_OK);
+    struct user_change change = {buffer_string(&verifier)};
+    assert_int_equal(control_change_user(control, di.id, change, &err), STATUS_OK);
+    assert_int_equal(use_pass(before, &di), STATUS_UNAUTHENTICATED);
+    buffer_free(&verifier);
+    directory_release(before);
+}
+
 /* Returns its name if all went well, since cmocka's assertions belong to the main thread. */
 static void *join_and_sign_in(void *name) {
     struct user added, found;
@@ -330,6 +355,7 @@ int main(void) {
         cmocka_unit_test(guesses_are_throttled_whether_or_not_the_user_exists),
         cmocka_unit_test(the_throttle_forgives_one_failure_in_each_interval),
         cmocka_unit_test(a_login_token_is_a_password_until_the_real_one_changes),
+        cmocka_unit_test(a_login_that_races_with_a_new_password_gets_no_lasting_pass),
         cmocka_unit_test(threads_each_get_their_own_user),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

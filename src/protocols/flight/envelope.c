@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "control/seal.h"
-#include "flight.pb-c.h"
 
 #define TYPE_HOST "type.googleapis.com/"
 #define TYPE_PREFIX TYPE_HOST "arrow.flight.protocol.sql."
@@ -31,17 +30,12 @@ bool envelope_is_meant(struct bytes input) {
            memcmp(input.data + 2, TYPE_HOST, strlen(TYPE_HOST)) == 0;
 }
 
-enum status envelope_read(struct bytes input, struct arena *arena, struct bytes *name,
-                          struct bytes *value, struct error *err) {
-    const Pb__Any *any;
-    if (protobuf_decode(&pb__any__descriptor, input, arena, &any, err))
-        return error_status(err);
+enum status envelope_name(const Pb__Any *any, struct bytes *name, struct error *err) {
     struct reader url = reader_of(protobuf_bytes(any->type_url));
     if (!bytes_is(read_bytes(&url, strlen(TYPE_PREFIX)), TYPE_PREFIX))
         return error_set(err, STATUS_INVALID, "\"%.*s\" is not the type of a Flight SQL command",
                          BYTES_ARG(protobuf_bytes(any->type_url)));
     *name = read_bytes(&url, url.left);
-    *value = protobuf_bytes(any->value);
     return STATUS_OK;
 }
 

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "control/control.h"
+#include "flight.pb-c.h"
 #include "protocols/flight/grpc/protobuf.h"
 
 /* An Any, under the name that Flight SQL gives the message. */
 void envelope_write(struct buffer *out, const ProtobufCMessage *message);
 /* Tells an Any from SQL text. */
 bool envelope_is_meant(struct bytes input);
-/* *name is the type's, without its package. Both live in the arena. */
-MUST_CHECK enum status envelope_read(struct bytes input, struct arena *arena, struct bytes *name,
-                                     struct bytes *value, struct error *err);
+/* Its type's, without the package; borrowed. */
+MUST_CHECK enum status envelope_name(const Pb__Any *any, struct bytes *name, struct error *err);
 
 /* A ticket is "\0w1", a signature, and an Any. The signature covers the user's id too. */
 void ticket_write(struct buffer *out, const struct control *control, const struct user *user,

@@ -2,6 +2,11 @@
 #include "protocols/flight/methods.h"
 #include "protocols/flight/request.h"
 
+/* Anybody may keep one open. A Check is never refused, or they could have a probe fail. */
+enum {
+    MAX_WATCHES = 1024
+};
+
 enum health {
     HEALTH_SERVING = 1,
     HEALTH_NOT_SERVING = 2,
@@ -18,8 +23,7 @@ struct watch {
 static enum status read_watch(struct grpc_service *grpc, struct call *call, struct bytes first,
                               struct watch *out, struct error *err) {
     const Pb__HealthCheckRequest *request;
-    if (protobuf_decode(&pb__health_check_request__descriptor, first, call_arena(call), &request,
-                        err))
+    if (call_decode(call, &pb__health_check_request__descriptor, first, &request, err))
         return error_status(err);
     struct bytes name = protobuf_bytes(request->service);
     *out = (struct watch){CONTAINER_OF(grpc, struct flight_service, grpc), call,
@@ -66,14 +70,23 @@ static enum status look_again(void *state, struct error *err) {
     return STATUS_OK;
 }
 
+static void leave(void *state) {
+    ((struct watch *)state)->service->watches--;
+}
+
 enum status method_watch_health(struct grpc_service *service, struct call *call, struct bytes first,
                                 struct error *err) {
-    static const struct call_job job = {.step = step, .check = look_again};
+    static const struct call_job job = {.step = step, .check = look_again, .destroy = leave};
     struct watch *watch = arena_alloc(call_arena(call), 1, sizeof *watch);
     if (!watch)
         return error_no_memory(err);
     if (read_watch(service, call, first, watch, err))
         return error_status(err);
+    if (watch->service->watches++ >= MAX_WATCHES) {
+        leave(watch);
+        return error_set(err, STATUS_BUSY, "%d clients are already watching: use Check",
+                         MAX_WATCHES);
+    }
     call_attach(call, &job, watch, WORK_INGEST);
     return STATUS_OK;
 }

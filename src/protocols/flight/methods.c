@@ -45,12 +45,13 @@ static enum status run_route(const struct request *request, struct error *err) {
 
 static enum status read_envelope(struct call *call, struct bytes input,
                                  const ProtobufCMessage **out, struct error *err) {
-    struct bytes name, value;
-    if (envelope_read(input, call_arena(call), &name, &value, err))
+    const Pb__Any *any;
+    struct bytes name;
+    if (call_decode(call, &pb__any__descriptor, input, &any, err) || envelope_name(any, &name, err))
         return error_status(err);
     for (const struct route *route = flight_routes; route->run; route++)
         if (bytes_is(name, route->command->short_name))
-            return protobuf_decode(route->command, value, call_arena(call), out, err);
+            return call_decode(call, route->command, protobuf_bytes(any->value), out, err);
     return error_set(err, STATUS_UNSUPPORTED, "Weir does not take a %.*s", BYTES_ARG(name));
 }
 
@@ -94,7 +95,7 @@ static enum status describe(struct grpc_service *grpc, struct call *call, enum v
     struct request *request;
     const Pb__Descriptor *descriptor;
     if (open_request(grpc, call, verb, &request, err) ||
-        protobuf_decode(&pb__descriptor__descriptor, first, call_arena(call), &descriptor, err))
+        call_decode(call, &pb__descriptor__descriptor, first, &descriptor, err))
         return error_status(err);
     return run_descriptor(request, descriptor, err);
 }
@@ -119,7 +120,7 @@ static enum status take_rows(struct grpc_service *grpc, struct call *call, enum 
     struct request *request;
     const Pb__FlightData *data;
     if (open_request(grpc, call, verb, &request, err) ||
-        protobuf_decode(&pb__flight_data__descriptor, first, call_arena(call), &data, err))
+        call_decode(call, &pb__flight_data__descriptor, first, &data, err))
         return error_status(err);
     return run_descriptor(request, data->flight_descriptor, err);
 }
@@ -138,7 +139,7 @@ enum status method_list_flights(struct grpc_service *service, struct call *call,
                                 struct error *err) {
     struct request *request;
     if (open_request(service, call, VERB_LIST, &request, err) ||
-        protobuf_decode(&pb__criteria__descriptor, first, call_arena(call), &request->command, err))
+        call_decode(call, &pb__criteria__descriptor, first, &request->command, err))
         return error_status(err);
     return run_route(request, err);
 }
@@ -162,7 +163,7 @@ enum status method_do_get(struct grpc_service *service, struct call *call, struc
     struct request *request;
     const Pb__Ticket *given;
     if (open_request(service, call, VERB_GET, &request, err) ||
-        protobuf_decode(&pb__ticket__descriptor, first, call_arena(call), &given, err))
+        call_decode(call, &pb__ticket__descriptor, first, &given, err))
         return error_status(err);
     struct bytes ticket = protobuf_bytes(given->ticket);
     if (ticket_is_meant(ticket) || envelope_is_meant(ticket)
@@ -179,11 +180,11 @@ static enum status read_body(struct call *call, const struct action *action, str
                              const ProtobufCMessage **out, struct error *err) {
     const Pb__Any *any;
     if (envelope_is_meant(body)) {
-        if (protobuf_decode(&pb__any__descriptor, body, call_arena(call), &any, err))
+        if (call_decode(call, &pb__any__descriptor, body, &any, err))
             return error_status(err);
         body = protobuf_bytes(any->value);
     }
-    return protobuf_decode(action->body, body, call_arena(call), out, err);
+    return call_decode(call, action->body, body, out, err);
 }
 
 enum status method_do_action(struct grpc_service *service, struct call *call, struct bytes first,
@@ -191,7 +192,7 @@ enum status method_do_action(struct grpc_service *service, struct call *call, st
     struct request *request;
     const Pb__Action *given;
     if (open_request(service, call, VERB_ACTION, &request, err) ||
-        protobuf_decode(&pb__action__descriptor, first, call_arena(call), &given, err))
+        call_decode(call, &pb__action__descriptor, first, &given, err))
         return error_status(err);
     const struct action *action = flight_actions;
     while (action->run && !bytes_is(protobuf_bytes(given->type), action->name))

@@ -31,6 +31,7 @@ struct flight_service {
     struct flight_config config;
     struct grpc_service grpc;
     struct flight_sql *sql;
+    atomic_size_t watches; /* of its health */
 };
 
 /* It lives as long as its call. */

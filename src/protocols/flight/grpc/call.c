@@ -146,6 +146,7 @@ static void begin_away(struct task *task) {
 
 static void step(struct task *task) {
     struct call *call = CONTAINER_OF(task, struct call, task);
+    call->taken = 0;
     if (!call->is_abandoned && clock_steady() < call->deadline)
         call->next = call->job->step(call, call->state, &call->step_error);
     go_back(call);
@@ -189,19 +190,14 @@ static void abandon(struct call *call, enum grpc_code code, const struct error *
         call->job->cancel(call->state);
 }
 
-static atomic_size_t *tally_of(struct call *call) {
-    return call->method->is_public ? &call->service->public_calls : &call->service->calls;
-}
-
 /* Before the client hears, and so before its next call. */
 static void leave(struct call *call) {
     input_free(call);
     seat_leave(&call->metered_seat);
-    if (!call->is_admitted)
+    if (!call->is_counted)
         return;
-    --*tally_of(call);
-    if (!call->method->is_public)
-        seat_holding(&call->seat, STOCK_FLIGHT_CALLS)->amount--;
+    call->service->calls--;
+    seat_holding(&call->seat, STOCK_FLIGHT_CALLS)->amount--;
 }
 
 static void wind_up(struct call *call) {
@@ -234,7 +230,7 @@ static void free_if_unused(struct call *call) {
     if (is_poked || !call->is_closed || call->input.is_waiting)
         return;
     exchange_release(call->exchange);
-    credentials_free(&call->credentials);
+    login_free(call);
     output_free(call);
     arena_free(&call->arena);
     pthread_mutex_destroy(&call->mutex);
@@ -256,30 +252,25 @@ static void send_away(struct call *call, void (*run)(struct task *task), enum wo
 }
 
 static enum status take_place(struct call *call, struct error *err) {
-    size_t used = *tally_of(call);
-    if (call->method->is_public)
-        return used < GRPC_MAX_PUBLIC_CALLS
-                   ? STATUS_OK
-                   : error_set(err, STATUS_BUSY, "%zu health checks are already in flight", used);
     if (seat_take_uncounted(call->service->config.shares, &call->user, &call->seat, err))
         return error_status(err);
     struct holding *own = seat_holding(&call->seat, STOCK_FLIGHT_CALLS);
-    if (!fair_allows(own->contended ? own->amount : 0, used, GRPC_MAX_CALLS))
+    if (!fair_allows(own->contended ? own->amount : 0, call->service->calls, GRPC_MAX_CALLS))
         return error_set(err, STATUS_BUSY, "%zu of this tenant's calls are already in flight",
                          (size_t)own->amount);
     own->amount++;
+    call->service->calls++;
+    call->is_counted = true;
     return STATUS_OK;
 }
 
 static void admit(struct call *call) {
     struct error err;
-    credentials_free(&call->credentials);
-    if ((!call->method->is_public && login_give_pass(call, &err)) || take_place(call, &err)) {
+    if (!call->method->is_public && (login_give_pass(call, &err) || take_place(call, &err))) {
         fail(call, &err);
         return;
     }
-    ++*tally_of(call);
-    call->is_admitted = true;
+    login_free(call);
     call->phase = PHASE_OPENING;
     input_init(call);
 }
@@ -351,7 +342,7 @@ void call_advance(struct call *call) {
     struct error err;
     if (call->phase < PHASE_ENDING && call->deadline < INT64_MAX &&
         clock_steady() >= call->deadline) {
-        error_format(&err, STATUS_CANCELLED, "the call's deadline has passed");
+        error_format(&err, STATUS_TIMED_OUT, "the call's deadline has passed");
         abandon(call, GRPC_DEADLINE_EXCEEDED, &err);
     }
     if (call->phase == PHASE_OPENING || call->phase == PHASE_RUNNING)

@@ -64,14 +64,18 @@ const char *call_header(const struct call *call, const char *name);
 struct bytes call_cookie(const struct call *call, const char *name);
 /* Lives as long as the call. */
 struct arena *call_arena(struct call *call);
+/* protobuf_decode into that arena, at the cost of the memory for requests. */
+MUST_CHECK enum status call_decode(struct call *call, const ProtobufCMessageDescriptor *type,
+                                   struct bytes input, void *out, struct error *err);
 /* Does not count as a connection, since a session does. */
 struct seat *call_seat(struct call *call);
 /* For a write that has no session: the call counts as a connection, and its input towards the
  * tenant's rate, by which it is paced. From `begin`. */
 MUST_CHECK enum status call_meter(struct call *call, struct error *err);
 
-/* The next message of a method that takes several, starting with the first; or NULL for now. The
- * client is held up while too many have not been given to call_discard. */
+/* The next message of a method that takes several, starting with the first; or NULL for now, which
+ * it also is once a step has had its fill. The client is held up while too many have not been given
+ * to call_discard. */
 struct grpc_message *call_receive(struct call *call);
 /* Any thread. Frees it; batches may go on holding its block. Accepts NULL. */
 void call_discard(struct call *call, struct grpc_message *message);

@@ -8,12 +8,17 @@
 #define MESSAGE_OVERHEAD (BLOCK_ALIGNMENT + 256)
 /* One call reads this far ahead of its job, or else two messages. */
 #define READ_AHEAD (8 * MIB)
+/* A step gives way after this much, even if its job finds no work in the messages. */
+#define STEP_SIZE (16 * MIB)
 /* While others wait for memory, a call that holds some must keep filling it at this pace. */
 #define LEAST_PROGRESS (64 * KIB)
 /* Of a request that anybody may send. */
 #define MAX_PUBLIC_SIZE KIB
+/* A handshake waits for its client to read, and must hold no large message meanwhile. */
+#define MAX_HANDSHAKE_SIZE (32 * KIB)
 enum {
-    PROGRESS_TICKS = 3
+    PROGRESS_TICKS = 3,
+    PUBLIC_TICKS = 3, /* for its message, which holds no more than a refused call does */
 };
 
 /* ---- Memory. Any thread. ---- */
@@ -22,7 +27,7 @@ static struct holding *small_holding(const struct call *call) {
     return seat_holding(&call->seat, STOCK_FLIGHT_SMALL);
 }
 
-/* Public calls are few and their messages tiny, so those are not counted. */
+/* Public calls' messages are tiny, so those are not counted. */
 static size_t charge_for(const struct call *call, size_t size) {
     return call->method->is_public ? 0 : size + MESSAGE_OVERHEAD;
 }
@@ -109,10 +114,16 @@ static void discard_all(struct call *call) {
 }
 
 struct grpc_message *call_receive(struct call *call) {
+    if (call->taken >= STEP_SIZE) {
+        call_wake(call);
+        return NULL;
+    }
     struct grpc_message *message = pop(call);
     struct error err;
-    if (!message || !message->is_compressed || !inflate_message(call, message, &err))
+    if (!message || !message->is_compressed || !inflate_message(call, message, &err)) {
+        call->taken += message ? message->charge : 0;
         return message;
+    }
     call_discard(call, message);
     record_failure(call, &err); /* first, so that the loop adds no more */
     discard_all(call);
@@ -138,11 +149,6 @@ enum status call_check_input(struct call *call, struct error *err) {
 enum status input_peek(struct call *call, const struct grpc_message **out, struct error *err) {
     struct grpc_message *message = pop(call);
     enum status status = message->is_compressed ? inflate_message(call, message, err) : STATUS_OK;
-    size_t size = call->method->is_public ? 0 : message->fields.size;
-    if (!status && size > 0 &&
-        !quota_take(&call->service->small_messages, small_holding(call), size, 0))
-        status = refuse_for_memory(err);
-    call->kept = status ? 0 : size;
     pthread_mutex_lock(&call->mutex);
     if (!(message->next = call->first))
         call->last = message;
@@ -151,8 +157,23 @@ enum status input_peek(struct call *call, const struct grpc_message **out, struc
     return status;
 }
 
+enum status call_decode(struct call *call, const ProtobufCMessageDescriptor *type,
+                        struct bytes input, void *out, struct error *err) {
+    size_t size;
+    if (protobuf_decode_counted(type, input, &call->arena, out, &size, err))
+        return error_status(err);
+    if (call->method->is_public)
+        return STATUS_OK;
+    if (!quota_take(&call->service->small_messages, small_holding(call), size, call->kept))
+        return refuse_for_memory(err);
+    call->kept += size;
+    return STATUS_OK;
+}
+
 /* ---- The loop's side. ---- */
 
+/* Not by pausing: the window may be open for all of a large message, which would fill the backlog
+ * that calls share. */
 void input_close(struct call *call) {
     struct call_input *in = &call->input;
     if (in->is_waiting && quota_stop_waiting(&call->service->large_messages, &in->waiter))
@@ -161,7 +182,7 @@ void input_close(struct call *call) {
     deframer_free(&in->deframer);
     give_back(call, in->charge);
     in->charge = 0;
-    exchange_pause(call->exchange);
+    exchange_resume(call->exchange);
 }
 
 /* The messages before it are still the job's to take. */
@@ -276,12 +297,16 @@ static void seek_room(struct call *call) {
 }
 
 static bool can_read(const struct call *call) {
-    return !call->input.is_finished && call->input.deframer.stage != DEFRAMER_SIZED;
+    return call->input.deframer.stage != DEFRAMER_SIZED;
 }
 
 void input_take(void *state, struct bytes *input) {
     struct call *call = state;
     struct call_input *in = &call->input;
+    if (in->is_finished) {
+        *input = (struct bytes){0};
+        return;
+    }
     size_t before = input->size;
     struct error err;
     enum status status = deframer_feed(&in->deframer, input, &err);
@@ -297,7 +322,7 @@ void input_take(void *state, struct bytes *input) {
 }
 
 void input_advance(struct call *call) {
-    if (!call->input.is_finished && call->input.deframer.stage == DEFRAMER_SIZED)
+    if (call->input.deframer.stage == DEFRAMER_SIZED)
         seek_room(call);
     if (can_read(call))
         exchange_resume(call->exchange);
@@ -310,6 +335,8 @@ struct net_room input_room(void *state) {
 void input_end(void *state) {
     struct call *call = state;
     struct error err;
+    if (call->input.is_finished)
+        return;
     if (!deframer_is_between_messages(&call->input.deframer)) {
         error_format(&err, STATUS_MALFORMED, "the call's input ends inside a message");
         fail(call, &err);
@@ -329,6 +356,10 @@ void input_tick(struct call *call) {
     struct error err;
     meter(call);
     in->ticks++;
+    if (call->method->is_public && !in->has_message && in->ticks >= PUBLIC_TICKS) {
+        error_format(&err, STATUS_UNAVAILABLE, "the call's message took too long to arrive");
+        fail(call, &err);
+    }
     if (in->is_waiting) {
         if ((uint64_t)in->ticks * EXCHANGE_TICK_MILLIS > call->service->config.idle_millis &&
             refuse_for_memory(&err))
@@ -353,7 +384,9 @@ void input_init(struct call *call) {
     in->deframer.max_message_size = MAX_PUBLIC_SIZE;
     if (call->method->is_public)
         return;
-    in->deframer.max_message_size = call->service->config.max_message_size;
+    in->deframer.max_message_size = call->method->input == GRPC_ANY_MESSAGES
+                                        ? MAX_HANDSHAKE_SIZE
+                                        : call->service->config.max_message_size;
     in->waiter.tenant = seat_holding(&call->seat, STOCK_FLIGHT_LARGE);
     in->waiter.granted = (struct completion){memory_granted, call};
     in->granted.run = stop_waiting;

@@ -22,7 +22,7 @@ enum status login_give_pass(struct call *call, struct error *err) {
         pass.login = call->service->first_login + call->service->logins++;
     struct buffer value = {0};
     buffer_add_string(&value, "Bearer ");
-    enum status status = pass_write(config->control, &pass, &value, err);
+    enum status status = pass_write(config->control, call->directory, &pass, &value, err);
     const char *text = buffer_string(&value);
     if (!status && !(status = buffer_check(&value, err)))
         call_add_header(call, "authorization", text);
@@ -48,6 +48,7 @@ enum status login_begin(struct call *call, bool *needs_hashing, struct error *er
     struct auth *auth = call->service->config.auth;
     const char *header = call_header(call, "authorization");
     struct bytes token;
+    call->directory = control_directory(call->service->config.control);
     net_peer_address(exchange_connection(call->exchange), call->user.address);
     if (credentials_are_bearer(header, &token))
         return count(pass_is_meant(token)
@@ -58,6 +59,12 @@ enum status login_begin(struct call *call, bool *needs_hashing, struct error *er
     struct claim claim = claim_of(call);
     *needs_hashing = !auth_recall_password(auth, &claim, &call->user);
     return STATUS_OK;
+}
+
+void login_free(struct call *call) {
+    credentials_free(&call->credentials);
+    directory_release(call->directory);
+    call->directory = NULL;
 }
 
 enum status login_hash(struct call *call, struct error *err) {

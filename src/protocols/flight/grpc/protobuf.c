@@ -26,9 +26,17 @@ static void leave_to_arena(void *context, void *memory) {
 
 enum status protobuf_decode(const ProtobufCMessageDescriptor *type, struct bytes input,
                             struct arena *arena, void *out, struct error *err) {
+    size_t unwanted;
+    return protobuf_decode_counted(type, input, arena, out, &unwanted, err);
+}
+
+enum status protobuf_decode_counted(const ProtobufCMessageDescriptor *type, struct bytes input,
+                                    struct arena *arena, void *out, size_t *taken,
+                                    struct error *err) {
     struct allowance allowance = {arena, input.size + PROTOBUF_MAX_OVERHEAD};
     ProtobufCAllocator allocator = {allocate, leave_to_arena, &allowance};
     ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, input.size, input.data);
+    *taken = input.size + PROTOBUF_MAX_OVERHEAD - allowance.left;
     if (allowance.exceeded)
         return error_set(err, STATUS_TOO_LARGE, "the %s has too many fields", type->short_name);
     if (allowance.exhausted)

@@ -12,6 +12,10 @@
 /* *out, of the type's struct, lives in the arena and borrows nothing. */
 MUST_CHECK enum status protobuf_decode(const ProtobufCMessageDescriptor *type, struct bytes input,
                                        struct arena *arena, void *out, struct error *err);
+/* The same, and says how much it took from the arena. */
+MUST_CHECK enum status protobuf_decode_counted(const ProtobufCMessageDescriptor *type,
+                                               struct bytes input, struct arena *arena, void *out,
+                                               size_t *taken, struct error *err);
 void protobuf_encode(struct buffer *out, const ProtobufCMessage *message);
 
 static inline struct bytes protobuf_bytes(ProtobufCBinaryData field) {

@@ -7,14 +7,13 @@
 #include "sql/shares/quota.h"
 
 enum {
-    GRPC_MAX_CALLS = 4096, /* in flight, of users who have signed in */
-    GRPC_MAX_PUBLIC_CALLS = 1024,
+    GRPC_MAX_CALLS = 4096 /* in flight, of users who have signed in */
 };
 
 enum grpc_input {
     GRPC_ONE_MESSAGE,
     GRPC_FLIGHT_DATA,  /* one or more, with their bodies kept apart */
-    GRPC_ANY_MESSAGES, /* so it begins at once */
+    GRPC_ANY_MESSAGES, /* small ones; it begins at once */
 };
 
 struct grpc_service;
@@ -26,7 +25,8 @@ struct grpc_method {
      */
     enum status (*begin)(struct grpc_service *service, struct call *call, struct bytes first,
                          struct error *err);
-    bool is_public;  /* it needs no credentials, and its call has no user or seat */
+    /* It needs no credentials. Its call has no user or seat, and must limit its own jobs. */
+    bool is_public;
     bool gives_pass; /* even to a client that has a fresh one; see auth/pass.h */
 };
 
@@ -48,7 +48,7 @@ struct grpc_service {
     struct exchange_service exchanges;
     struct quota large_messages; /* waited for, each message whole, so none is left half read */
     struct quota small_messages; /* and what requests are decoded into */
-    atomic_size_t calls, public_calls;
+    atomic_size_t calls;
     /* Logins count up from a random number, which tells those of an earlier run. */
     uint64_t first_login;
     _Atomic uint64_t logins;

@@ -48,7 +48,7 @@ struct call {
     bool is_away;   /* `task` is with a worker, */
     bool is_queued; /* to which it went by the seat, as this kind of work */
     enum work work;
-    bool is_admitted, is_beginning, has_begun, is_destroyed;
+    bool is_counted, is_beginning, has_begun, is_destroyed;
     bool is_closed;      /* the exchange has said so */
     enum grpc_code code; /* with `error`, from PHASE_ENDING */
     struct error error;
@@ -58,6 +58,7 @@ struct call {
     /* Whoever runs the task's. */
     struct task task;
     struct credentials credentials;
+    const struct directory *directory; /* from before they were checked */
     const struct call_job *job;
     void *state;
     enum work next_work;
@@ -65,7 +66,8 @@ struct call {
     enum call_next next;
     struct error step_error;
     struct arena arena;
-    size_t kept; /* of the memory for small messages, on the arena's account */
+    size_t kept;  /* of the memory for small messages, on the arena's account */
+    size_t taken; /* of messages, by this step */
 
     atomic_bool is_abandoned, is_stopping;
 
@@ -99,6 +101,8 @@ MUST_CHECK enum status login_begin(struct call *call, bool *needs_hashing, struc
 MUST_CHECK enum status login_hash(struct call *call, struct error *err);
 /* Once signed in: unless the call came with a pass that has half of its life left. */
 MUST_CHECK enum status login_give_pass(struct call *call, struct error *err);
+/* Safe to repeat. */
+void login_free(struct call *call);
 
 /* input.c. On the loop, unless stated. */
 void input_init(struct call *call);
@@ -108,9 +112,9 @@ void input_end(void *state);
 void input_tick(struct call *call);
 /* Resumes reading if there is room again. */
 void input_advance(struct call *call);
-/* Stops reading. Safe to repeat. */
+/* Discards the rest. Safe to repeat. */
 void input_close(struct call *call);
-/* For `begin`: the first message, still to be received, whose decoding is charged to the call. */
+/* For `begin`: the first message, still to be received. */
 MUST_CHECK enum status input_peek(struct call *call, const struct grpc_message **out,
                                   struct error *err);
 /* Once the job is gone. */
