@@ -19,6 +19,9 @@ struct bulk_target {
     enum bulk_existing existing;
 };
 
+/* By its flag, or by its database. */
+bool bulk_is_temporary(const struct bulk_target *target);
+
 struct bulk;
 
 /* For batches with these columns, which match the table's by name. Copies the target. */

@@ -314,6 +314,7 @@ def test_bad_commands(bea):
         (("t" * 1025, CREATE, APPEND), {}, "over 1024 bytes"),
         (("t", CREATE, APPEND), {"f1000": {1: "speed", 2: "high"}}, 'no options, such as "speed"'),
         (("t", CREATE, APPEND), {"f5": True}, "would end with this call"),
+        (("t", CREATE, APPEND), {"f4": "temp"}, "would end with this call"),
         (("t", CREATE, APPEND), {"f6": b"nonsense"}, "transaction"),
         (("t", CREATE, APPEND, pa.table({})), {}, "no columns"),
     ]:

@@ -10,7 +10,7 @@ from pyarrow.flight import FlightError
 import flight
 from flight_commands import adbc
 from flight_sql import COMMIT, ENDLESS, LARGE, MANY, RELEASE, ROLLBACK, Client
-from harness import wait_until
+from harness import PATIENCE, wait_until
 from raw_http import metric
 
 NOT_FOUND = pa.ArrowKeyError
@@ -380,6 +380,71 @@ def test_a_terminated_transaction_is_refused_until_it_is_rolled_back(server, cat
     client.update("ROLLBACK")
     client.update("INSERT INTO t VALUES (3)")
     assert (stored(server, catalog), client.settings()["app.tag"]) == ([3], "kept")
+
+
+def test_a_driver_can_prepare_the_rollback_of_a_terminated_transaction(server, catalog, client):
+    with adbc(server, catalog) as connection, connection.cursor() as cursor:
+        cursor.execute("BEGIN; INSERT INTO t VALUES (1)")
+        [(pid, _)] = sessions(server, catalog)
+        server.sql(f"SELECT pg_terminate_backend({pid})")
+        with pytest.raises(dbapi.Error, match="roll back"):
+            cursor.execute("INSERT INTO t VALUES (2)")
+        cursor.execute("ROLLBACK")
+        cursor.execute("INSERT INTO t VALUES (3)")
+    assert stored(server, catalog) == [3]
+
+
+@pytest.mark.parametrize("ingests", [True, False])
+def test_a_rollback_ends_an_upload_that_adbc_left_open(server, catalog, client, ingests):
+    batch = pa.record_batch({"id": [1]})
+
+    def source():
+        yield batch
+        wait_until(has_begun)
+        raise ValueError("the source broke")
+
+    def has_begun():
+        query = "SELECT count(*) FROM pg_stat_activity WHERE datname = %s AND state = 'active'"
+        return server.sql(query, params=[catalog]) == [(1,)]
+
+    reader = pa.RecordBatchReader.from_batches(batch.schema, source())
+    with adbc(server, catalog, autocommit=False) as connection, connection.cursor() as cursor:
+        with pytest.raises(dbapi.Error, match="the source broke"):
+            if ingests:
+                cursor.adbc_ingest("t", reader, "append")
+            else:
+                cursor.executemany("INSERT INTO t VALUES (?)", reader)
+        timeout = {"adbc.flight.sql.rpc.timeout_seconds.update": PATIENCE}  # not the upload's
+        connection.adbc_connection.set_options(**timeout)
+        connection.rollback()
+        cursor.execute("INSERT INTO t VALUES (2)")
+        connection.commit()
+    assert stored(server, catalog) == [2]
+
+
+def test_nothing_of_adbcs_commits_by_itself_after_a_failed_commit(server, catalog, client):
+    with adbc(server, catalog, autocommit=False) as connection, connection.cursor() as cursor:
+        cursor.execute("INSERT INTO t VALUES (?)", [1])
+        with connection.cursor() as other:
+            with pytest.raises(dbapi.Error, match="nope"):
+                other.execute("SELECT nope")
+            with pytest.raises(dbapi.Error, match="rolled back"):
+                connection.commit()
+            with pytest.raises(dbapi.Error, match="connect again"):
+                other.adbc_ingest("t", pa.table({"id": [2]}), "append")
+        with pytest.raises(dbapi.Error, match="connect again"):
+            cursor.execute("INSERT INTO t VALUES (?)", [3])
+
+    first = client.begin()
+    insert = client.prepare("INSERT INTO t VALUES (4)", first)
+    client.end(first, ROLLBACK)
+    with pytest.raises(NOT_FOUND):
+        client.end(first, ROLLBACK)
+    second = client.begin()
+    insert.update()
+    client.end(second, COMMIT)
+    insert.update()
+    assert stored(server, catalog) == [4, 4]
 
 
 def test_idle_and_revoked_sessions_end_and_give_back_their_seats(make_server):

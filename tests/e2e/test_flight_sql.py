@@ -326,6 +326,19 @@ def test_adbc_writes_without_fetching(server, catalog, cursor):
     assert stored(server, catalog) == [1, 2, 3, 4, 5]
 
 
+def test_a_batch_of_no_rows_does_not_repeat_the_last_parameters(server, catalog, cursor):
+    sql = "INSERT INTO t VALUES (?, 'x')"
+    cursor.execute(sql, [1])
+    with pytest.raises(dbapi.Error, match="0 were bound"):
+        cursor.executemany(sql, pa.record_batch({"id": [2]})[:0])
+    assert stored(server, catalog) == [1]
+
+
+def test_a_list_is_bound_after_in(cursor):
+    cursor.execute("SELECT i FROM range(5) t(i) WHERE i IN ? ORDER BY i", [[1, 3]])
+    assert cursor.fetchall() == [(1,), (3,)]
+
+
 def test_adbc_polls(cursor):
     cursor.adbc_statement.set_options(**{"adbc.statement.exec.incremental": "true"})
     partitions, schema = cursor.adbc_execute_partitions("SELECT 7 AS n")

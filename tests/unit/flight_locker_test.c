@@ -67,7 +67,25 @@ static void the_greediest_user_loses_what_was_used_longest_ago(void **state) {
     locker_resize(locker, &modest.item, 30);
     assert_true(first.is_gone && !third.is_gone && !modest.is_gone);
     add(locker, &huge, ANN, LIMIT + 1);
-    assert_true(third.is_gone && modest.is_gone && !huge.is_gone);
+    assert_true(third.is_gone && !modest.is_gone && !huge.is_gone);
+    add(locker, &first, BOB, 2 * LIMIT); /* so the limit is passed by one item at most */
+    assert_true(huge.is_gone && modest.is_gone && !first.is_gone);
+    locker_destroy(locker);
+}
+
+static size_t grow_anns(struct locker_item *item) {
+    return item->user == ANN ? 60 : 0;
+}
+
+static void what_grows_while_it_is_kept_counts(void **state) {
+    (void)state;
+    struct locker *locker = locker_create(LIMIT, LIFE);
+    struct thing modest, first, second;
+    add(locker, &modest, BOB, 10);
+    add(locker, &first, ANN, 1);
+    add(locker, &second, ANN, 1);
+    locker_remeasure(locker, grow_anns);
+    assert_true(first.is_gone && !second.is_gone && !modest.is_gone);
     locker_destroy(locker);
 }
 
@@ -91,6 +109,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_its_user_finds_an_item_and_only_by_its_whole_handle),
         cmocka_unit_test(the_greediest_user_loses_what_was_used_longest_ago),
+        cmocka_unit_test(what_grows_while_it_is_kept_counts),
         cmocka_unit_test(what_is_claimed_neither_expires_nor_counts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

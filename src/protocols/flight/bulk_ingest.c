@@ -23,18 +23,6 @@ struct intake {
     uint64_t rows;
 };
 
-static enum call_next acknowledge(const struct intake *intake, struct error *err) {
-    Pb__DoPutUpdateResult result = PB__DO_PUT_UPDATE_RESULT__INIT;
-    struct buffer metadata = {0};
-    PROTOBUF_SET(&result, record_count, (int64_t)intake->rows);
-    protobuf_encode(&metadata, &result.base);
-    enum status status = buffer_check(&metadata, err);
-    if (status == STATUS_OK)
-        request_acknowledge(intake->request, buffer_bytes(&metadata));
-    buffer_free(&metadata);
-    return status == STATUS_OK ? CALL_DONE : CALL_FAILED;
-}
-
 static enum call_next finish(struct call *call, struct session *session, struct intake *intake,
                              struct error *err) {
     if (bulk_finish(intake->bulk, &intake->rows, err))
@@ -48,9 +36,9 @@ static enum call_next finish(struct call *call, struct session *session, struct 
     return CALL_WAIT;
 }
 
-static enum status start(struct call *call, struct session *session, struct intake *intake,
-                         struct error *err) {
-    if (intake->target.temporary && borrow_check_lasting(call, session, "a temporary table", err))
+static enum status start(struct session *session, struct intake *intake, struct error *err) {
+    if (bulk_is_temporary(&intake->target) &&
+        borrow_check_lasting(session, "make a temporary table", err))
         return error_status(err);
     return bulk_begin(session, &intake->target, intake->inflow.schema, &intake->bulk, err);
 }
@@ -65,7 +53,7 @@ static enum call_next step(struct call *call, struct session *session, void *sta
                            struct error *err) {
     struct intake *intake = state;
     if (intake->settling)
-        return acknowledge(intake, err);
+        return acknowledge_count(intake->request, intake->rows, err) ? CALL_FAILED : CALL_DONE;
     if (intake->ended)
         return finish(call, session, intake, err);
     for (size_t taken = 0; taken < STEP_SIZE; taken += KIB) {
@@ -76,9 +64,8 @@ static enum call_next step(struct call *call, struct session *session, void *sta
         if (event == INFLOW_WAIT)
             return CALL_WAIT;
         if (event == INFLOW_SCHEMA)
-            return start(call, session, intake, err)
-                       ? CALL_FAILED
-                       : continue_on(call, intake, bulk_work(intake->bulk));
+            return start(session, intake, err) ? CALL_FAILED
+                                               : continue_on(call, intake, bulk_work(intake->bulk));
         if (event == INFLOW_END && !intake->bulk) {
             error_format(err, STATUS_INVALID,
                          "the ingest ended before it had sent a schema: send at least one batch, "

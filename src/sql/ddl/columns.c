@@ -1,6 +1,7 @@
 /* DuckDB reads the definitions, into a temporary table that is inspected and dropped. */
 #include "sql/ddl/columns.h"
 
+#include "columnar/retype.h"
 #include "lake/definition.h"
 #include "sql/syntax/token.h"
 
@@ -63,19 +64,9 @@ static enum status check_type(const char *column, struct bytes type, bool *repla
 }
 
 /* DuckLake stores HUGEINT through a double. The engine has already replaced ENUMs and arrays. */
-static bool replace_hugeints(struct type *type, struct arena *arena) {
-    if (type->id == TYPE_INT128)
-        *type = (struct type){TYPE_DECIMAL, DECIMAL_MAX_PRECISION, 0};
-    if (type->child_count == 0)
-        return true;
-    struct field *children = arena_alloc(arena, type->child_count, sizeof *children);
-    if (!children)
-        return false;
-    type->children = memcpy(children, type->children, type->child_count * sizeof *children);
-    for (size_t i = 0; i < type->child_count; i++)
-        if (!replace_hugeints(&children[i].type, arena))
-            return false;
-    return true;
+static void replace_hugeint(struct field *field) {
+    if (field->type.id == TYPE_INT128)
+        field->type = (struct type){TYPE_DECIMAL, DECIMAL_MAX_PRECISION, 0};
 }
 
 static enum status finish_column(struct field *column, const struct batch *info, size_t row,
@@ -88,7 +79,7 @@ static enum status finish_column(struct field *column, const struct batch *info,
     column->not_null = ((const uint8_t *)info->columns[INFO_NOT_NULL].values)[row];
     struct bytes expression = array_string(&info->columns[INFO_DEFAULT], row);
     bool has_default = expression.size > 0 && !bytes_is(expression, "NULL");
-    if (!replace_hugeints(&column->type, arena) ||
+    if (!retype_field(column, replace_hugeint, arena) ||
         (has_default && !(column->default_sql = arena_string(arena, expression))))
         return error_no_memory(err);
     if (replaced) {

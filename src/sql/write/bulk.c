@@ -97,6 +97,11 @@ static enum status prepare_create(struct bulk *bulk, const char *command,
 
 /* ---- Finding the table. ---- */
 
+bool bulk_is_temporary(const struct bulk_target *target) {
+    return target->temporary ||
+           (target->database && strcasecmp(target->database, SURVEY_TEMPORARY) == 0);
+}
+
 static bool is_one_of(const char *name, const char *a, const char *b) {
     return !name || strcasecmp(name, a) == 0 || strcasecmp(name, b) == 0;
 }
@@ -115,7 +120,7 @@ static enum status locate_temporary(struct bulk *bulk, const struct bulk_target 
 /* Its name is always written in full, so that no temporary table hides it. */
 static enum status locate(struct bulk *bulk, const struct bulk_target *target, struct error *err) {
     struct session *session = bulk->session;
-    if (target->temporary || (target->database && strcasecmp(target->database, "temp") == 0))
+    if (bulk_is_temporary(target))
         return locate_temporary(bulk, target, err);
     if (target->database ? catalogs_find_database(session->service->catalogs, &session->user,
                                                   target->database, &bulk->lake, err)

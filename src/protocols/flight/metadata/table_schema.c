@@ -1,5 +1,6 @@
 #include "protocols/flight/metadata/table_schema.h"
 
+#include "columnar/retype.h"
 #include "formats/arrow/ipc.h"
 #include "protocols/flight/metadata/type_info.h"
 
@@ -70,18 +71,16 @@ static bool note_column(const struct survey *survey, const struct survey_entry *
     return !notes.failed;
 }
 
+static void allow_null(struct field *field) {
+    field->not_null = false;
+}
+
 /* A member is null wherever its struct is, whatever the lake says of it. */
-static bool allow_null_members(struct type *type, struct arena *arena) {
-    if (type->child_count == 0)
-        return true;
-    struct field *children = arena_alloc(arena, type->child_count, sizeof *children);
-    for (size_t i = 0; children && i < type->child_count; i++) {
-        children[i] = (struct field){type->children[i].name, type->children[i].type};
-        if (!allow_null_members(&children[i].type, arena))
-            return false;
-    }
-    type->children = children;
-    return children;
+static bool allow_null_members(struct field *column, struct arena *arena) {
+    bool not_null = column->not_null;
+    bool whole = retype_field(column, allow_null, arena);
+    column->not_null = not_null;
+    return whole;
 }
 
 enum status table_schema_write(struct buffer *out, struct survey *survey,
@@ -92,7 +91,7 @@ enum status table_schema_write(struct buffer *out, struct survey *survey,
     bool whole = noted;
     for (size_t i = 0; status == STATUS_OK && whole && i < columns.count; i++)
         whole = note_column(survey, entry, &columns, i, &noted[i]) &&
-                allow_null_members(&columns.fields[i].type, &columns.arena);
+                allow_null_members(&columns.fields[i], &columns.arena);
     if (status == STATUS_OK && whole)
         ipc_write_exact_schema(out, columns.fields, noted, columns.count);
     out->failed |= !whole;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "columnar/convert.h"
+#include "columnar/retype.h"
 #include "protocols/flight/sql/handlers.h"
 
 static enum status refuse_count(const struct placeholders *text, size_t given, struct error *err) {
@@ -38,21 +39,10 @@ static enum status match(size_t *sources, const struct placeholders *text,
     return STATUS_OK;
 }
 
-/* DuckDB's only instant is TIMESTAMPTZ: in any other unit it would take one for local time. False
- * without memory. */
-static bool settle_instants(struct type *type, struct arena *arena) {
-    if (type->is_instant)
-        *type = (struct type){.id = TYPE_TIMESTAMPTZ};
-    if (type->child_count == 0)
-        return true;
-    struct field *children = arena_alloc(arena, type->child_count, sizeof *children);
-    if (!children)
-        return false;
-    type->children = memcpy(children, type->children, type->child_count * sizeof *children);
-    for (size_t i = 0; i < type->child_count; i++)
-        if (!settle_instants(&children[i].type, arena))
-            return false;
-    return true;
+/* DuckDB's only instant is TIMESTAMPTZ: in any other unit it would take one for local time. */
+static void settle_instant(struct field *field) {
+    if (field->type.is_instant)
+        field->type = (struct type){.id = TYPE_TIMESTAMPTZ};
 }
 
 enum status binding_init(struct binding *binding, const struct placeholders *text,
@@ -68,7 +58,7 @@ enum status binding_init(struct binding *binding, const struct placeholders *tex
                                                     : error_no_memory(err);
     for (size_t i = 0; status == STATUS_OK && i < columns->count; i++) {
         fields[i] = (struct field){"", columns->fields[binding->sources[i]].type};
-        if (!settle_instants(&fields[i].type, &arena))
+        if (!retype_field(&fields[i], settle_instant, &arena))
             status = error_no_memory(err);
     }
     if (status == STATUS_OK)

@@ -1,7 +1,5 @@
 #include "protocols/flight/sql/borrow.h"
 
-#include <stdio.h>
-
 #include "base/sync.h"
 #include "protocols/flight/sql/handlers.h"
 
@@ -74,31 +72,6 @@ enum status borrow_session(const struct request *request, enum borrowing how,
     return borrow_loan(request, loan_kind_of(how), &origin, job, state, work, err);
 }
 
-enum status borrow_check_lasting(struct call *call, struct session *session, const char *what,
-                                 struct error *err) {
-    char deed[128];
-    (void)call;
-    (void)snprintf(deed, sizeof deed, "make %s", what);
-    return loan_check_lasting(desk_of(session)->holder, deed, err);
-}
-
-enum status borrow_run(struct session *session, struct bytes sql, struct batch *parameters,
-                       row_taker *take, void *context, struct error *err) {
-    struct statement *statement = NULL;
-    struct result *result = NULL;
-    enum status status =
-        session_prepare(session, sql, parameters ? parameters->schema : NULL, &statement, err);
-    if (status == STATUS_OK)
-        status = session_execute(session, statement, parameters, &result, err);
-    for (bool more = status == STATUS_OK && result_columns(result); more;) {
-        struct batch *batch = NULL;
-        status = result_next(result, &batch, err);
-        if (batch && take)
-            status = take(context, batch, err);
-        more = batch && status == STATUS_OK;
-        batch_release(batch);
-    }
-    result_destroy(result);
-    statement_release(statement);
-    return status;
+enum status borrow_check_lasting(struct session *session, const char *what, struct error *err) {
+    return loan_check_lasting(desk_of(session)->holder, what, err);
 }

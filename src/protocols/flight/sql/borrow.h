@@ -34,19 +34,14 @@ MUST_CHECK enum status borrow_session(const struct request *request, enum borrow
                                       struct bytes transaction, const struct session_job *job,
                                       void *state, enum work work, struct error *err);
 
-/* From a step, with its `session`: refuses to make `what` ("a temporary table") in one that will
+/* From a step, with its `session`: refuses to `what` ("make a temporary table") in one that will
  * end with the call. */
-MUST_CHECK enum status borrow_check_lasting(struct call *call, struct session *session,
-                                            const char *what, struct error *err);
+MUST_CHECK enum status borrow_check_lasting(struct session *session, const char *what,
+                                            struct error *err);
 
-/* Borrows each batch. */
-typedef enum status row_taker(void *context, struct batch *batch, struct error *err);
-
-/* From a step: runs one statement to its end, within the implicit transaction. It must not be
- * COMMIT, FLUSH or COPY FROM. `parameters` (one row) and `take` may be NULL. */
-MUST_CHECK enum status borrow_run(struct session *session, struct bytes sql,
-                                  struct batch *parameters, row_taker *take, void *context,
-                                  struct error *err);
+/* Answers a DoPut with the number of rows that it wrote. */
+MUST_CHECK enum status acknowledge_count(const struct request *request, uint64_t rows,
+                                         struct error *err);
 
 /* In place of call_attach: answers a DoGet with the schema and rows of `sql`, which is copied. It
  * runs in constant memory, and does not keep the session from other calls. */

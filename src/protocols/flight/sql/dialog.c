@@ -57,6 +57,16 @@ enum status dialog_report_restart(struct flight_sql *sql, int64_t user, const st
     return status;
 }
 
+void dialog_note_failed_end(struct flight_sql *sql, int64_t user, const struct origin *origin) {
+    struct error ignored;
+    pthread_mutex_lock(&sql->mutex);
+    struct dialog *dialog = dialog_find(sql, user, origin);
+    if (dialog ||
+        (origin->kind == ORIGIN_LOGIN && !dialog_create(sql, user, origin, &dialog, &ignored)))
+        dialog->end_failed = true;
+    pthread_mutex_unlock(&sql->mutex);
+}
+
 /* ---- Room. A user's part is counted only once half of the whole is taken. ---- */
 
 static size_t size_of(const struct dialog *dialog) {
@@ -151,7 +161,7 @@ void dialog_remove(struct flight_sql *sql, struct dialog *dialog) {
 
 void dialog_tidy(struct flight_sql *sql, struct dialog *dialog) {
     /* A cookie that leads nowhere is refused, so its dialog stays even if it is blank. */
-    if (!dialog->desk && !dialog->loss && !dialog->knows_of_restart &&
+    if (!dialog->desk && !dialog->loss && !dialog->knows_of_restart && !dialog->end_failed &&
         dialog->kind != ORIGIN_COOKIE && (dialog->kind == ORIGIN_TRANSACTION || !dialog->settings))
         dialog_remove(sql, dialog);
 }

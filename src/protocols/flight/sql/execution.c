@@ -10,7 +10,6 @@
 #include "protocols/flight/sql/charge.h"
 #include "sql/host.h"
 #include "sql/shares/metering.h"
-#include "sql/syntax/token.h"
 
 /* After this long it lets others have the worker, and sends what rows it has. */
 #define SLICE (50 * MICROS_PER_MILLI)
@@ -80,20 +79,11 @@ struct execution {
     size_t open_size; /* what it costs while it runs, but for its rows */
     struct schema *described;
 
+    atomic_size_t read_ahead_size;
+
     bool has_reader, sent_schema; /* the reader's */
     atomic_bool halted;           /* `error` is final, and comes instead of the rows */
 };
-
-static enum loan_verdict verdict_of(struct bytes statement) {
-    struct token first = token_next(&statement);
-    if (TOKEN_IS_ANY(first, "COMMIT", "END"))
-        return VERDICT_COMMIT;
-    if (!TOKEN_IS_ANY(first, "ROLLBACK", "ABORT"))
-        return VERDICT_NONE;
-    struct token second = token_next(&statement);
-    return token_is(second, "TO") || token_is(token_next(&statement), "TO") ? VERDICT_NONE
-                                                                            : VERDICT_ROLLBACK;
-}
 
 static void look_ahead(struct execution *e) {
     if (!sql_next_statement(&e->rest, &e->next))
@@ -127,7 +117,7 @@ static bool is_last(const struct execution *e) {
 
 /* There is no tag here to tell a client that its COMMIT was a ROLLBACK. */
 static enum status check_verdict(struct execution *e, struct bytes sql, bool *is_futile) {
-    enum loan_verdict verdict = verdict_of(sql);
+    enum loan_verdict verdict = loan_verdict_of(sql);
     if (verdict != VERDICT_NONE && e->loan.in_named_transaction && e->kind != EXECUTION_ACTION) {
         e->spares_transaction = !e->is_script;
         return error_set(&e->error, STATUS_WRONG_STATE,
@@ -175,7 +165,7 @@ static enum progress begin_statement(struct execution *e) {
     if (check_verdict(e, sql, &is_futile) ||
         session_prepare(e->loan.session, sql, e->types, &e->statement, &e->error))
         return FAILED;
-    if (!statement_only_reads(e->statement) && verdict_of(sql) != VERDICT_ROLLBACK &&
+    if (!statement_only_reads(e->statement) && loan_verdict_of(sql) != VERDICT_ROLLBACK &&
         dialog_report_restart(e->loan.sql, e->loan.user.id, &e->loan.origin, &e->error))
         return FAILED;
     if (is_futile) {
@@ -415,6 +405,8 @@ static void vacate(struct loan *loan, bool keeps) {
 static void read_ahead(struct task *task) {
     struct execution *e = retain(CONTAINER_OF(task, struct execution, task));
     bool goes_on = pump(e, BACKLOG_MEMORY, clock_steady() + SLICE);
+    if (goes_on)
+        e->read_ahead_size = e->open_size + e->rows.memory;
     if (goes_on && e->rows.memory < BACKLOG_MEMORY)
         seat_run(session_seat(e->loan.session), WORK_QUERY, task);
     else if (goes_on)
@@ -542,7 +534,7 @@ enum call_next execution_run(struct execution *e, struct call *call, struct erro
         return CALL_WAIT;
     if (e->stage == AT_TEXT) {
         look_ahead(e);
-        e->loan.verdict = verdict_of(e->next);
+        e->loan.verdict = loan_verdict_of(e->next);
         e->stage = AT_LOAN;
     }
     if (e->stage == AT_LOAN) {
@@ -598,6 +590,10 @@ enum call_next execution_forecast(struct execution *e, struct call *call, bool h
     out->count = (int64_t)e->count;
     out->size += e->rows.spool ? OPEN_COST : 0;
     return report(e, err);
+}
+
+size_t execution_read_ahead_size(const struct execution *e) {
+    return e->read_ahead_size;
 }
 
 /* ---- The call that reads. ---- */

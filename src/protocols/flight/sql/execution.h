@@ -68,6 +68,10 @@ struct forecast {
 enum call_next execution_forecast(struct execution *execution, struct call *call, bool hurries,
                                   struct forecast *out, struct error *err);
 
+/* Any thread. What a query costs since its first rows came, which a forecast that hurried could not
+ * know; until then 0. */
+size_t execution_read_ahead_size(const struct execution *execution);
+
 /* ---- From the steps of the one call that reads the rows, which may be another. ---- */
 
 enum call_next execution_send(struct execution *execution, struct outflow *outflow,

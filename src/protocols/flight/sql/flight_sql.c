@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/metrics.h"
 #include "base/sync.h"
-#include "protocols/flight/sql/loan.h"
+#include "protocols/flight/sql/handlers.h"
 #include "sql/host.h"
 
 #define SWEEP_INTERVAL (250 * MICROS_PER_MILLI)
@@ -92,6 +92,7 @@ static void *sweep(void *context) {
         metric_set(&kept_sessions, (int64_t)sql->kept_count);
         pthread_mutex_unlock(&sql->mutex);
         metric_set(&kept_statements, (int64_t)locker_expire(sql->prepared, now));
+        results_remeasure(sql);
         metric_set(&kept_results, (int64_t)locker_expire(sql->results, now));
         pthread_mutex_lock(&sql->mutex);
         if (!sql->stopping)

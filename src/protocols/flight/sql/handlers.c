@@ -37,6 +37,12 @@ enum status acknowledge_with(const struct request *request, const ProtobufCMessa
     return status;
 }
 
+enum status acknowledge_count(const struct request *request, uint64_t rows, struct error *err) {
+    Pb__DoPutUpdateResult result = PB__DO_PUT_UPDATE_RESULT__INIT;
+    PROTOBUF_SET(&result, record_count, (int64_t)rows);
+    return acknowledge_with(request, &result.base, err);
+}
+
 static bool note_decimal(struct ipc_column *column, uint8_t precision, uint8_t scale,
                          struct arena *arena) {
     struct {

@@ -87,6 +87,8 @@ MUST_CHECK enum status binding_refuse_none(const struct placeholders *text, stru
 MUST_CHECK enum status results_keep(const struct request *request, struct execution *execution,
                                     size_t size, struct locker_item **out, struct error *err);
 void results_neglect(struct flight_sql *sql, int64_t user, struct bytes handle);
+/* Counts the rows that have come since their tickets were given. */
+void results_remeasure(struct flight_sql *sql);
 
 /* ---- schemas.c: GetSchema, which runs nothing. ---- */
 

@@ -4,6 +4,18 @@
 
 #include "base/clock.h"
 #include "sql/host.h"
+#include "sql/syntax/token.h"
+
+enum loan_verdict loan_verdict_of(struct bytes statement) {
+    struct token first = token_next(&statement);
+    if (TOKEN_IS_ANY(first, "COMMIT", "END"))
+        return VERDICT_COMMIT;
+    if (!TOKEN_IS_ANY(first, "ROLLBACK", "ABORT"))
+        return VERDICT_NONE;
+    struct token second = token_next(&statement);
+    return token_is(second, "TO") || token_is(token_next(&statement), "TO") ? VERDICT_NONE
+                                                                            : VERDICT_ROLLBACK;
+}
 
 void loan_init(struct loan *loan, const struct request *request, enum loan_kind kind,
                const struct origin *origin, enum work work) {
@@ -84,13 +96,18 @@ static enum status choose_desk(struct loan *loan, struct place *place, struct er
     if (face_loss(loan, dialog, err))
         return error_status(err);
     struct desk *desk = dialog->desk;
+    bool in_transaction = desk && desk->transaction != TRANSACTION_NONE;
+    /* ADBC then begins no other, yet its user takes it that nothing commits by itself. */
+    if (dialog->end_failed && !in_transaction && loan->kind == LOAN_STATEMENT && place->joins)
+        return error_set(err, STATUS_NO_TRANSACTION,
+                         "the session has had no transaction since a commit or a rollback failed; "
+                         "begin one, or with ADBC connect again");
     bool is_beside = desk && dialog->serial && !place->joins;
     if (is_beside && desk->has_temporaries) /* or a write might go to a table that one hides */
         return error_set(err, STATUS_IN_TRANSACTION,
                          "the session has both a transaction and temporary objects, so until that "
                          "ends every statement must name it");
-    if (desk && !is_beside && loan->kind == LOAN_BEGIN && desk->transaction != TRANSACTION_NONE &&
-        !desk->holder)
+    if (in_transaction && !is_beside && loan->kind == LOAN_BEGIN && !desk->holder)
         return error_set(err, STATUS_IN_TRANSACTION,
                          "the session is in a transaction that BEGIN began; end that first");
     if (is_beside || (desk && loan->kind == LOAN_LOOK && desk->transaction == TRANSACTION_FAILED)) {
@@ -128,6 +145,16 @@ static bool is_worth_keeping(const struct loan *reading, const struct loan *newc
     return newcomer->verdict != VERDICT_ROLLBACK && (!reading->is_neglected || reading->has_reader);
 }
 
+/* A rollback waits for nothing that it would undo. ADBC leaves an upload open when its source
+ * fails, so that might never end. */
+static bool must_give_way(const struct desk *desk, const struct loan *newcomer) {
+    const struct loan *holder = desk->holder;
+    if (holder->is_reading)
+        return !is_worth_keeping(holder, newcomer);
+    return newcomer->verdict == VERDICT_ROLLBACK && desk->transaction != TRANSACTION_NONE &&
+           holder->verdict == VERDICT_NONE && holder->kind == LOAN_STATEMENT;
+}
+
 /* Whether it is the loan's turn, or would be but for an occupant. */
 static bool queue_up(struct loan *loan, struct desk *desk) {
     if (!loan->queue) {
@@ -138,7 +165,7 @@ static bool queue_up(struct loan *loan, struct desk *desk) {
         loan->next = NULL;
         loan->queue = desk;
     }
-    if (desk->holder && desk->holder->is_reading && !is_worth_keeping(desk->holder, loan))
+    if (desk->holder && must_give_way(desk, loan))
         interrupt(desk->holder);
     return desk->waiters == loan && !desk->holder;
 }
@@ -220,6 +247,9 @@ enum call_next loan_take(struct loan *loan, struct call *call, struct error *err
     place.desk->holder = loan;
     loan->desk = place.desk;
     leave_queue(loan);
+    for (const struct loan *waiter = place.desk->waiters; waiter; waiter = waiter->next)
+        if (waiter->verdict == VERDICT_ROLLBACK)
+            call_wake(waiter->call);
     return start(loan, call);
 }
 
@@ -283,6 +313,7 @@ static enum status hand_over(struct loan *loan, struct leavings left, struct err
         status = dialog_keep_desk(sql, dialog, desk, err);
     if (desk->dialog && left.begins) {
         dialog->serial = origin_new_key();
+        dialog->end_failed = false;
         loan->origin.transaction = (struct transaction_id){dialog->key, dialog->serial};
     }
     if (desk->dialog && desk->transaction == TRANSACTION_NONE)

@@ -21,6 +21,8 @@ enum loan_verdict {
     VERDICT_ROLLBACK
 };
 
+enum loan_verdict loan_verdict_of(struct bytes statement);
+
 struct loan {
     struct flight_sql *sql;
     struct user user;

@@ -109,16 +109,22 @@ static void drop(struct locker *locker, struct locker_item *item, struct locker_
     *dropped = item;
 }
 
+/* Where `spared` is all that the greediest has, nobody else pays for it: the limit is passed by
+ * that one item, until it is claimed or the next comes. */
 static void make_room(struct locker *locker, const struct locker_item *spared,
                       struct locker_item **dropped) {
-    while (locker->size > locker->limit) {
+    for (size_t excused = 0; locker->size - excused > locker->limit;) {
         struct locker_owner *greediest = NULL;
         for (struct locker_owner *owner = locker->owners; owner; owner = owner->next)
-            if (owner->oldest != spared && (!greediest || owner->size > greediest->size))
+            if (!(excused && owner->oldest == spared) &&
+                (!greediest || owner->size > greediest->size))
                 greediest = owner;
         if (!greediest)
             return;
-        drop(locker, greediest->oldest, dropped);
+        if (greediest->oldest == spared)
+            excused = spared->size;
+        else
+            drop(locker, greediest->oldest, dropped);
     }
 }
 
@@ -181,6 +187,21 @@ void locker_resize(struct locker *locker, struct locker_item *item, size_t size)
         set_size(locker, item, size);
         make_room(locker, item, &dropped);
     }
+    unlock(locker, dropped);
+}
+
+void locker_remeasure(struct locker *locker, size_t (*least)(struct locker_item *item)) {
+    struct locker_item *dropped = NULL, *grown = NULL;
+    pthread_mutex_lock(&locker->mutex);
+    for (struct locker_owner *owner = locker->owners; owner; owner = owner->next) {
+        for (struct locker_item *item = owner->oldest; item; item = item->newer) {
+            size_t size = least(item);
+            if (size > item->size)
+                set_size(locker, grown = item, size);
+        }
+    }
+    if (grown)
+        make_room(locker, grown, &dropped);
     unlock(locker, dropped);
 }
 

@@ -39,6 +39,8 @@ MUST_CHECK enum status locker_add(struct locker *locker, struct locker_item *ite
 /* Retained, or NULL. This counts as a use. */
 struct locker_item *locker_find(struct locker *locker, int64_t user, struct bytes handle);
 void locker_resize(struct locker *locker, struct locker_item *item, size_t size);
+/* For items that grow while they are kept. `least` runs under the lock. */
+void locker_remeasure(struct locker *locker, size_t (*least)(struct locker_item *item));
 /* Keeps it until it is removed, whatever its size or age. False if it has been claimed or dropped.
  */
 MUST_CHECK bool locker_claim(struct locker *locker, struct locker_item *item);

@@ -124,7 +124,8 @@ struct description {
     bool has_rows;
 };
 
-/* A script is described by its last statement, which may depend on those before. */
+/* A script is described by its last statement, which may depend on those before. Without a session
+ * nothing is planned. */
 static enum status describe(struct preparing *p, struct session *session, struct description *out,
                             struct error *err) {
     const struct placeholders *text = &p->prepared->text;
@@ -134,9 +135,16 @@ static enum status describe(struct preparing *p, struct session *session, struct
         last = next;
     if (statements > 1 && text->count > 0)
         return error_set(err, STATUS_SYNTAX, "SQL with parameters must be a single statement");
+    if (!session) {
+        out->has_rows = reads_like_a_query(last);
+        return STATUS_OK;
+    }
     enum status status = session_prepare(session, last, NULL, &p->statement, err);
     if (status == STATUS_OK)
         status = statement_describe(p->statement, &out->parameters, &out->columns, err);
+    /* As in "x IN ?", where no stand-in for an open type fits. */
+    if (status == STATUS_SYNTAX && p->statement && text->count > 0)
+        status = STATUS_BAD_TYPE;
     out->has_rows = status == STATUS_OK ? out->columns != NULL : reads_like_a_query(last);
     bool may_yet_work =
         statements > 1 ? status < STATUS_CANCELLED : text->count > 0 && may_need_types(status);
@@ -190,6 +198,10 @@ static enum call_next prepare(struct call *call, struct session *session, void *
                : CALL_DONE;
 }
 
+static enum call_next prepare_unplanned(struct call *call, void *state, struct error *err) {
+    return prepare(call, NULL, state, err);
+}
+
 static void end_preparing(void *state) {
     struct preparing *p = state;
     statement_release(p->statement);
@@ -199,6 +211,7 @@ static void end_preparing(void *state) {
 
 enum status prepared_create_handle(const struct request *request, struct error *err) {
     static const struct session_job job = {prepare, end_preparing};
+    static const struct call_job without_session = {prepare_unplanned, .destroy = end_preparing};
     const Pb__ActionCreatePreparedStatementRequest *asked = (const void *)request->command;
     struct preparing *p = arena_alloc(call_arena(request->call), 1, sizeof *p);
     if (!p)
@@ -206,7 +219,11 @@ enum status prepared_create_handle(const struct request *request, struct error *
     p->request = request;
     if (origin_of(request, protobuf_bytes(asked->transaction_id), &p->origin, err))
         return error_status(err);
-    return borrow_loan(request, LOAN_STATEMENT, &p->origin, &job, p, WORK_QUERY, err);
+    /* Drivers prepare everything, even the ROLLBACK that a lost or a stuck session needs. */
+    if (loan_verdict_of(protobuf_bytes(asked->query)) == VERDICT_NONE)
+        return borrow_loan(request, LOAN_STATEMENT, &p->origin, &job, p, WORK_QUERY, err);
+    call_attach(request->call, &without_session, p, WORK_INGEST);
+    return STATUS_OK;
 }
 
 /* ---- Binding. ---- */

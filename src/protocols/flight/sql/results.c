@@ -48,6 +48,14 @@ void results_neglect(struct flight_sql *sql, int64_t user, struct bytes handle) 
     locker_release(item);
 }
 
+static size_t measure(struct locker_item *item) {
+    return execution_read_ahead_size(execution_of(item));
+}
+
+void results_remeasure(struct flight_sql *sql) {
+    locker_remeasure(sql->results, measure);
+}
+
 static enum status refuse_unknown(struct error *err) {
     return error_set(err, STATUS_NOT_FOUND,
                      "no such result: its ticket has been used or cancelled, or has expired");

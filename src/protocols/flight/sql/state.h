@@ -32,6 +32,7 @@ struct dialog {
     const char *loss;
     bool lost_transaction;
     bool knows_of_restart; /* see origin.is_inherited */
+    bool end_failed;       /* an EndTransaction did, and no BeginTransaction has followed */
     struct dialog *next;
 };
 
@@ -94,6 +95,8 @@ void dialog_remove(struct flight_sql *sql, struct dialog *dialog);
  * in a transaction, or in another database. */
 MUST_CHECK enum status dialog_report_restart(struct flight_sql *sql, int64_t user,
                                              const struct origin *origin, struct error *err);
+/* Takes the mutex. Sets `end_failed`, if there is room for a dialog. */
+void dialog_note_failed_end(struct flight_sql *sql, int64_t user, const struct origin *origin);
 /* Takes the mutex, and blocks. Ends the origin's dialogs; false if it had none. */
 bool dialog_close(struct flight_sql *sql, int64_t user, const struct origin *origin);
 

@@ -21,11 +21,14 @@ struct action {
     struct execution *execution;
     void (*answer)(const struct action *action); /* may be NULL */
     struct savepoint_id savepoint;
+    bool has_yet_to_end; /* its transaction */
+    struct origin origin;
 };
 
 static enum call_next step(struct call *call, void *state, struct error *err) {
-    const struct action *action = state;
+    struct action *action = state;
     enum call_next next = execution_run(action->execution, call, err);
+    action->has_yet_to_end &= next != CALL_DONE;
     if (next == CALL_DONE && action->answer)
         action->answer(action);
     return next;
@@ -36,7 +39,12 @@ static void cancel(void *state) {
 }
 
 static void destroy(void *state) {
-    execution_destroy(((struct action *)state)->execution);
+    const struct action *action = state;
+    const struct request *request = action->request;
+    execution_destroy(action->execution);
+    if (action->has_yet_to_end)
+        dialog_note_failed_end(request->service->sql, call_user(request->call)->id,
+                               &action->origin);
 }
 
 /* `transaction` is empty only to begin one. */
@@ -45,15 +53,14 @@ static enum status start(struct action model, struct bytes transaction, const ch
     static const struct call_job job = {.step = step, .cancel = cancel, .destroy = destroy};
     const struct request *request = model.request;
     struct action *action = arena_alloc(call_arena(request->call), 1, sizeof *action);
-    struct origin origin;
     if (!action)
         return error_no_memory(err);
     *action = model;
-    if (origin_of(request, transaction, &origin, err) ||
+    if (origin_of(request, transaction, &action->origin, err) ||
         execution_create(request, EXECUTION_ACTION, transaction.size ? LOAN_STATEMENT : LOAN_BEGIN,
-                         &origin, bytes_of_string(sql), &action->execution, err))
+                         &action->origin, bytes_of_string(sql), &action->execution, err))
         return error_status(err);
-    action->savepoint.transaction = origin.transaction;
+    action->savepoint.transaction = action->origin.transaction;
     call_attach(request->call, &job, action, execution_work(EXECUTION_ACTION));
     return STATUS_OK;
 }
@@ -85,7 +92,8 @@ enum status transaction_end_handle(const struct request *request, struct error *
         return origin_refuse_transaction(err);
     if (check_ending(asked->action, "commit", err))
         return error_status(err);
-    return start((struct action){request}, protobuf_bytes(asked->transaction_id),
+    return start((struct action){request, .has_yet_to_end = true},
+                 protobuf_bytes(asked->transaction_id),
                  asked->action == END_BY_KEEPING ? "COMMIT" : "ROLLBACK", err);
 }
 

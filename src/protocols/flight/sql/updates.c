@@ -24,13 +24,13 @@ static enum status begin_prepared(struct update *u, struct error *err) {
     return STATUS_OK;
 }
 
-/* Clients that have no parameters to send give a schema without columns, or none. */
+/* Only a client that sends no schema at all means the parameters that it bound before. ADBC gives
+ * one without columns for a batch of no rows. */
 static enum status take_schema(struct update *u, struct error *err) {
-    if (u->inflow.schema->count == 0)
-        return STATUS_OK;
     if (binding_init(&u->binding, &u->prepared->text, u->inflow.schema, err))
         return error_status(err);
-    u->parameters = execution_expect_parameters(u->execution, u->binding.types);
+    if (u->binding.types)
+        u->parameters = execution_expect_parameters(u->execution, u->binding.types);
     return STATUS_OK;
 }
 
@@ -73,9 +73,8 @@ static enum call_next step(struct call *call, void *state, struct error *err) {
     enum call_next next = execution_run(u->execution, call, err);
     if (next != CALL_DONE)
         return next == CALL_WAIT && execution_wants_parameters(u->execution) ? CALL_AGAIN : next;
-    Pb__DoPutUpdateResult result = PB__DO_PUT_UPDATE_RESULT__INIT;
-    PROTOBUF_SET(&result, record_count, (int64_t)execution_count(u->execution));
-    return acknowledge_with(u->request, &result.base, err) ? CALL_FAILED : CALL_DONE;
+    return acknowledge_count(u->request, execution_count(u->execution), err) ? CALL_FAILED
+                                                                             : CALL_DONE;
 }
 
 static void cancel(void *state) {
