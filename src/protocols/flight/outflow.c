@@ -1,5 +1,7 @@
 #include "protocols/flight/outflow.h"
 
+#include <assert.h>
+
 #include "base/varint.h"
 #include "formats/arrow/format.h"
 #include "formats/arrow/ipc.h"
@@ -41,6 +43,7 @@ static size_t open_data(struct buffer *out) {
 static void close_data(struct buffer *out, size_t start) {
     if (out->failed)
         return;
+    assert(out->data);
     uint8_t *at = out->data + start + GRPC_PREFIX_SIZE, *message = at + SPARE_SIZE;
     struct reader prefix = reader_of(bytes_of(message + ARROW_LENGTH_SIZE, ARROW_LENGTH_SIZE));
     size_t header = read_le(&prefix, ARROW_LENGTH_SIZE);
