@@ -331,7 +331,10 @@ def test_a_batch_of_no_rows_does_not_repeat_the_last_parameters(server, catalog,
     cursor.execute(sql, [1])
     with pytest.raises(dbapi.Error, match="0 were bound"):
         cursor.executemany(sql, pa.record_batch({"id": [2]})[:0])
-    assert stored(server, catalog) == [1]
+    cursor.execute(sql, [3])
+    with pytest.raises(dbapi.Error, match="0 were bound"):
+        cursor.execute(sql, pa.record_batch({"id": [4]})[:0])
+    assert stored(server, catalog) == [1, 3]
 
 
 def test_a_list_is_bound_after_in(cursor):

@@ -1,5 +1,6 @@
 #include "protocols/flight/bulk_ingest.h"
 
+#include "protocols/flight/caller.h"
 #include "protocols/flight/inflow.h"
 #include "protocols/flight/sql/borrow.h"
 #include "sql/bulk.h"
@@ -133,9 +134,7 @@ static enum status read_target(const struct request *request,
 /* ADBC's driver leaves the transaction out of an ingest, although its user takes it to be in one.
  * Any other client that names none means none. */
 static bool forgets_transaction(const struct call *call) {
-    static const char driver[] = "ADBC Flight SQL Driver";
-    const char *agent = call_header(call, "user-agent");
-    return agent && strncmp(agent, driver, strlen(driver)) == 0;
+    return caller_of(call) == CALLER_ADBC;
 }
 
 enum status bulk_ingest(const struct request *request, struct error *err) {

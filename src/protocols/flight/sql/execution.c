@@ -598,7 +598,7 @@ size_t execution_read_ahead_size(const struct execution *e) {
 
 /* ---- The call that reads. ---- */
 
-/* Sends until a message has gone or the slice is over. *live is whether it has the turn. */
+/* Sends until the client is behind or the slice is over. *live is whether it has the turn. */
 static enum status send_rows(struct execution *e, struct outflow *outflow, bool *live,
                              struct error *err) {
     static const struct schema nothing;

@@ -48,6 +48,7 @@ struct prepared {
 
     pthread_mutex_t mutex; /* guards the rest */
     struct schema *types;  /* of the bound parameters; NULL before any */
+    bool binds_once, is_spent;
     struct backlog bound;
     uint8_t last_result[LOCKER_HANDLE_SIZE];
 };

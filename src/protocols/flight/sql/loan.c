@@ -282,9 +282,10 @@ static enum status find_keeper(struct loan *loan, struct leavings left, struct d
         origin.key = origin_new_key();
         dialog = NULL;
     } else if (is_taken || is_closed) {
-        return error_set(err, STATUS_CONFLICT,
-                         "what this call set or made in the session is gone, since another call "
-                         "changed or closed the session meanwhile");
+        /* Not STATUS_CONFLICT, which clients retry: its writes may have committed. */
+        return error_set(err, STATUS_WRONG_STATE,
+                         "the call has run, but what it set or made in the session is gone, since "
+                         "another call changed or closed the session meanwhile");
     }
     *out = dialog;
     return dialog ? STATUS_OK : dialog_create(loan->sql, loan->user.id, &origin, out, err);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "protocols/flight/caller.h"
 #include "protocols/flight/inflow.h"
 #include "protocols/flight/sql/charge.h"
 #include "protocols/flight/sql/handlers.h"
@@ -39,9 +40,10 @@ enum status prepared_supply(struct prepared *prepared, struct execution *executi
     if (prepared->text.count == 0)
         return STATUS_OK;
     pthread_mutex_lock(&prepared->mutex);
-    enum status status = prepared->types
+    enum status status = prepared->types && !prepared->is_spent
                              ? execution_bind(execution, prepared->types, &prepared->bound, err)
                              : binding_refuse_none(&prepared->text, err);
+    prepared->is_spent = prepared->binds_once;
     pthread_mutex_unlock(&prepared->mutex);
     return status;
 }
@@ -76,11 +78,9 @@ static bool may_need_types(enum status status) {
            status_family(status) == STATUS_BAD_TYPE || status_family(status) == STATUS_BAD_VALUE;
 }
 
-/* The JDBC driver writes milliseconds into a time or timestamp of any unit, and names itself only
- * in later versions. */
+/* The JDBC driver writes milliseconds into a time or timestamp of any unit. */
 static bool binds_millis(const struct call *call) {
-    const char *agent = call_header(call, "user-agent");
-    return agent && strstr(agent, "grpc-java");
+    return caller_of(call) == CALLER_JAVA;
 }
 
 /* Clients bind by this schema, and cannot bind to the null type. */
@@ -245,6 +245,9 @@ static void finish_binding(struct binder *b) {
     struct backlog old_rows = prepared->bound;
     prepared->types = b->binding.types;
     prepared->bound = b->rows;
+    prepared->is_spent = false;
+    /* ADBC binds before each run, but for a batch of no rows, which must not repeat a write. */
+    prepared->binds_once = caller_of(b->request->call) == CALLER_ADBC;
     pthread_mutex_unlock(&prepared->mutex);
     b->binding.types = old_types;
     b->rows = old_rows;
