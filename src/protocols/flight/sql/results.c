@@ -216,8 +216,8 @@ static enum status cancel_query(const struct request *request, struct error *err
     Pb__ActionCancelQueryResult result = PB__ACTION_CANCEL_QUERY_RESULT__INIT;
     Pb__FlightInfo *info = NULL;
     result.has_result = true;
-    if (protobuf_decode(&pb__flight_info__descriptor, protobuf_bytes(asked->info),
-                        call_arena(request->call), &info, err) ||
+    if (call_decode(request->call, &pb__flight_info__descriptor, protobuf_bytes(asked->info), &info,
+                    err) ||
         cancel_ticket(request, info, &result.result, err))
         return error_status(err);
     request_give_result(request, &result.base);
